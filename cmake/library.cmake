@@ -14,7 +14,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 set(TRAINER_INSTRUCTION_SETS "${default_sets}" CACHE STRING "Kernels to build beside the portable ones: Avx2, Avx512")
 
-set(modules core ops data models)
+set(modules core ops dist data models)
 list(TRANSFORM modules APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 set(kernel_sources ${sources})

@@ -9,6 +9,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/float_mode.h"
+#include "core/own_threads.h"
 
 namespace trainer {
 namespace {
@@ -59,7 +60,7 @@ class CpuBackend : public Backend {
  public:
   CachingAllocator& allocator() override { return allocator_; }
   Target target() override { return current_set().target; }
-  int workers() override { return thread_count(); }
+  int workers() override { return OwnThreads::workers(); }
 
   void run(const Operation& /*operation*/, const Kernel& kernel, Call& call) override {
     Fault fault;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "trainer/determinism.h"
 #include "trainer/dtype.h"
 #include "trainer/shape.h"
 
@@ -45,12 +46,15 @@ struct Call {
   std::byte* workspace = nullptr;  ///< As many bytes as the kernel asked for, with unspecified content.
   int workers = 1;                 ///< CPU threads that it may use. The result must not depend on this.
   Fault* fault = nullptr;          ///< In the device's memory.
+  Determinism determinism = Determinism::Reproducible;  ///< It restricts the methods that the kernel may choose.
 };
 
 struct Kernel {
   void (*run)(const Call&) = nullptr;
   /// Bytes of workspace, from the attributes, shapes, strides and workers. Null for none.
   int64_t (*workspace)(const Call&) = nullptr;
+  /// It meets other replicas, so it is called on the host, with no lock held and outside any graph.
+  bool is_collective = false;
 };
 
 /// What a kernel was compiled for.

@@ -42,7 +42,8 @@ void run_now(Device device, const Operation& operation, const void* attributes, 
   Call call{.inputs = std::span(views).first(inputs.size()),
             .outputs = std::span(views).last(outputs.size()),
             .attributes = attributes,
-            .workers = queue.workers()};
+            .workers = queue.workers(),
+            .determinism = determinism()};
 
   Storage workspace(device, queue.workspace_bytes(kernel, call));
   if (workspace.bytes() > 0) workspace.allocate();
@@ -70,7 +71,7 @@ void launch(const Operation& operation, std::span<const std::byte> attributes, T
 }
 
 void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call) {
-  backend.run(operation, kernel, call);
+  return kernel.is_collective ? kernel.run(call) : backend.run(operation, kernel, call);
 }
 
 const Kernel& choose_kernel(Backend& backend, const Operation& operation) {

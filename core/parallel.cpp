@@ -4,11 +4,14 @@
 #include <chrono>
 #include <csignal>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "core/float_mode.h"
+#include "core/own_threads.h"
+#include "trainer/device.h"
 
 namespace trainer {
 namespace {
@@ -45,6 +48,8 @@ uint32_t await_change(const std::atomic<uint32_t>& word, uint32_t old) {
     }
   }
 }
+
+}  // namespace
 
 /// One job at a time. The caller is worker 0, and waits only for helpers that joined before the tasks ran out.
 class ThreadPool {
@@ -84,17 +89,11 @@ class ThreadPool {
 
   void start_helpers(int workers) {
     if (started_ >= workers || exhausted_) return;
-    // Signals are for the user's threads. A new thread inherits the mask.
-    sigset_t all;
-    sigset_t outer;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &outer);
     try {
-      for (; started_ < workers; ++started_) std::thread([this, worker = started_] { help(worker); }).detach();
+      for (; started_ < workers; ++started_) start_thread([this, worker = started_] { help(worker); }).detach();
     } catch (const std::exception&) {
       exhausted_ = true;  // The system allows no more threads. Those that exist give the same results.
     }
-    pthread_sigmask(SIG_SETMASK, &outer, nullptr);
   }
 
   [[noreturn]] void help(int worker) {
@@ -140,14 +139,61 @@ class ThreadPool {
   std::vector<Share> shares_ = std::vector<Share>(kMaxThreads);
 };
 
+namespace {
+
+// Pools are never destroyed, so neither exit nor a forked child ever waits for a thread.
+struct Pools {
+  ThreadPool shared;
+  std::mutex mutex;
+  std::vector<ThreadPool*> unused;
+};
+
+Pools& pools() {
+  static auto* const instance = new Pools;
+  return *instance;
+}
+
+thread_local OwnThreads* own_threads = nullptr;
+
 }  // namespace
 
-void parallel_for(int workers, int64_t tasks, Body body) {
-  if (workers > 1 && tasks > 1) {
-    // Never destroyed, so neither exit nor a forked child ever waits for a thread.
-    static auto* const pool = new ThreadPool;
-    if (pool->try_run(static_cast<int>(std::min<int64_t>(workers, tasks)), tasks, body)) return;
+std::thread start_thread(std::function<void()> body) {
+  // A new thread inherits the mask.
+  sigset_t all;
+  sigset_t outer;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &outer);
+  const auto restore = [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<sigset_t, decltype(restore)> blocked(&outer, restore);
+  return std::thread(std::move(body));
+}
+
+OwnThreads::OwnThreads(int threads) : threads_(threads), outer_(std::exchange(own_threads, this)) {}
+
+OwnThreads::~OwnThreads() {
+  own_threads = outer_;
+  if (pool_ == nullptr) return;
+  const std::lock_guard lock(pools().mutex);
+  pools().unused.push_back(pool_);
+}
+
+int OwnThreads::workers() { return own_threads != nullptr ? own_threads->threads_ : thread_count(); }
+
+ThreadPool& OwnThreads::pool() {
+  if (own_threads == nullptr) return pools().shared;
+  if (own_threads->pool_ == nullptr) {
+    const std::lock_guard lock(pools().mutex);
+    if (pools().unused.empty()) pools().unused.push_back(new ThreadPool);
+    own_threads->pool_ = pools().unused.back();
+    pools().unused.pop_back();
   }
+  return *own_threads->pool_;
+}
+
+void parallel_for(int workers, int64_t tasks, Body body) {
+  if (workers > 1 && tasks > 1 &&
+      OwnThreads::pool().try_run(static_cast<int>(std::min<int64_t>(workers, tasks)), tasks, body))
+    return;
   for (int64_t task = 0; task < tasks; ++task) body(task, 0);
 }
 

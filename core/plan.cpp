@@ -6,6 +6,7 @@
 
 #include "core/arena.h"
 #include "core/launch.h"
+#include "core/replica.h"
 
 namespace trainer {
 namespace {
@@ -51,6 +52,12 @@ Plan::Plan(Recording recording)
       steps_[i].views[j].data = base + byte_offset;
     }
   }
+  for (auto first = steps_.begin(); first != steps_.end();) {
+    const auto is_collective = [](const Step& step) { return step.kernel->is_collective; };
+    const auto last = std::max(first + 1, std::find_if(first, steps_.end(), is_collective));
+    stretches_.push_back({{first, last}, nullptr});
+    first = last;
+  }
 }
 
 std::shared_ptr<Storage> Plan::settle(const Recording::Buffer& buffer) {
@@ -73,7 +80,8 @@ void Plan::add_step(Recording::Launch& launch) {
   step.call = {.inputs = std::span(step.views).first(launch.inputs),
                .outputs = std::span(step.views).subspan(launch.inputs),
                .attributes = step.attributes.data(),
-               .workers = workers_};
+               .workers = workers_,
+               .determinism = determinism()};
 }
 
 bool Plan::is_current() const {
@@ -85,16 +93,28 @@ bool Plan::is_current() const {
 }
 
 void Plan::run() {
-  const auto start_kernels = [this] {
-    for (Step& step : steps_) start_kernel(backend_, *step.operation, *step.kernel, step.call);
-  };
   // The first run's writes were counted as they were recorded, and many plans have no second run to repay a graph.
-  if (!std::exchange(has_run_, true)) return start_kernels();
+  const bool again = std::exchange(has_run_, true);
   for (const Captured& captured : captured_) {
-    if (captured.written) ++captured.storage.lock()->version;
+    if (again && captured.written) ++captured.storage.lock()->version;
   }
-  if (graph_ == nullptr && !steps_.empty()) graph_ = backend_.capture(start_kernels);
-  return graph_ != nullptr ? graph_->run() : start_kernels();
+  try {
+    run_stretches(again);
+  } catch (...) {
+    if (Replica::current() != nullptr) Replica::current()->leave();  // Others may still be summing into the arena.
+    throw;
+  }
+}
+
+void Plan::run_stretches(bool with_graphs) {
+  for (Stretch& stretch : stretches_) {
+    const auto start_kernels = [&] {
+      for (Step& step : stretch.steps) start_kernel(backend_, *step.operation, *step.kernel, step.call);
+    };
+    if (with_graphs && stretch.graph == nullptr && !stretch.steps.front().kernel->is_collective)
+      stretch.graph = backend_.capture(start_kernels);
+    stretch.graph != nullptr ? stretch.graph->run() : start_kernels();
+  }
 }
 
 }  // namespace trainer

@@ -13,7 +13,8 @@ namespace trainer {
 void invalidate_plans();
 
 /// A recording with its kernels chosen and every address fixed. Buffers that no tensor refers to any more, and all
-/// workspaces, share one arena. Running it allocates nothing. On a GPU every run after the first is one graph launch.
+/// workspaces, share one arena. Running it allocates nothing. On a GPU every run after the first is one graph launch,
+/// or one for each stretch between collectives.
 class Plan {
  public:
   explicit Plan(Recording recording);
@@ -31,12 +32,18 @@ class Plan {
     std::vector<View> views;
     Call call;
   };
+  /// The steps between two collectives, or one collective.
+  struct Stretch {
+    std::span<Step> steps;
+    std::unique_ptr<LaunchGraph> graph;
+  };
   struct Captured {
     std::weak_ptr<Storage> storage;
     Storage::Tracking tracking;
     bool written;
   };
 
+  void run_stretches(bool with_graphs);
   void add_step(Recording::Launch& launch);
   /// Gives memory to a buffer that lies outside the arena. Null for one that does not.
   std::shared_ptr<Storage> settle(const Recording::Buffer& buffer);
@@ -49,7 +56,7 @@ class Plan {
   std::optional<Storage> arena_;
   std::vector<std::shared_ptr<Storage>> owned_;
   std::vector<Captured> captured_;
-  std::unique_ptr<LaunchGraph> graph_;
+  std::vector<Stretch> stretches_;
   bool has_run_ = false;
 };
 

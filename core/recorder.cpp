@@ -14,6 +14,8 @@ thread_local Recorder* current_recorder = nullptr;
 
 Recorder* Recorder::current() { return current_recorder; }
 
+Recorder* Recorder::exchange(Recorder* recorder) { return std::exchange(current_recorder, recorder); }
+
 void Recorder::interrupt() {
   if (Recorder* recorder = std::exchange(current_recorder, nullptr)) Plan(std::move(recorder->recording_)).run();
 }

@@ -21,6 +21,8 @@ class Recorder {
 
   static Recorder* current();
   static void interrupt();
+  /// Makes another current, or none, and returns the one that was. Its launches go on waiting.
+  static Recorder* exchange(Recorder* recorder);
   /// For code that may do something else next time. The recording goes on, but its plan is run only once.
   static void forbid_replay();
 

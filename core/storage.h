@@ -19,6 +19,11 @@ class Storage {
   Storage& operator=(const Storage&) = delete;
 
   void allocate();
+  /// Takes the values to another device, for every view of them. It must not be borrowed, and no plan may use it again.
+  void move_to(Device device);
+  /// Overwrites it with a storage of the same size on any device. No recording sees that.
+  void copy_from(const Storage& source);
+  bool is_borrowed() const { return block_.data == nullptr && data_ != nullptr; }
   bool has_memory() const { return data_ != nullptr; }
   /// Throws if it has no memory.
   std::byte* data() const;

@@ -37,6 +37,8 @@ struct Node {
   std::unique_ptr<Rule> rule;
 
   bool is_parameter = false;
+  /// A parameter that every replica has, under this name. Null for any other node.
+  const char* mirrored_as = nullptr;
   std::shared_ptr<Storage> parameter_storage;
   Tensor collected;
 

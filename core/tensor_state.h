@@ -24,6 +24,7 @@ struct TensorState {
   const char* name = "";
   std::shared_ptr<const Logits> logits;
   Tensor mask;
+  uint64_t maker = 0;  ///< The id of the replica in whose step it was made, or 0. Any other sees a mirror of it.
 };
 
 /// A contiguous tensor whose elements a kernel must write before anything reads them.

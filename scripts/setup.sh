@@ -4,7 +4,10 @@
 # The packages of Debian 12 or later and Ubuntu 24.04 or later, by what needs them.
 declare -A packages=(
   [build]="g++ cmake ninja-build pkg-config ccache libfmt-dev libhwy-dev libeigen3-dev librandom123-dev libzip-dev
-           nlohmann-json3-dev libcli11-dev libhdf5-dev"
+           nlohmann-json3-dev libcli11-dev libhdf5-dev
+           libdeflate-dev zlib1g-dev libxxhash-dev
+           libfast-float-dev
+           libstb-dev"
   [test]="libgtest-dev librapidcheck-dev libboost-context-dev"
   [bench]="libbenchmark-dev"
   [lint]="clang-format clang-tidy git"

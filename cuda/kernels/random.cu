@@ -11,7 +11,7 @@ constexpr int elements_per_block(const Draw& op) { return op.kind == Draw::Kind:
 __global__ void draw(Draw op, const int64_t* draws, void* output, int64_t count) {
   const int each = elements_per_block(op);
   for (int64_t block = first_index(); block * each < count; block += grid_threads()) {
-    const philox4x32_ctr_t words = scalar::random_block(op.key, *draws, block);
+    const philox4x32_ctr_t words = scalar::random_block(op.key, *draws, op.skipped / each + block);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const int64_t i = block * each + j;

@@ -19,6 +19,7 @@ struct Draw {
   float second = 0;
   int64_t lowest = 0;
   uint64_t range = 0;
+  int64_t skipped = 0;  ///< The elements of the draw that come before the output's first: a multiple of 4.
 };
 
 /// x: float32, keep: bool, both contiguous -> x * scale where kept, and 0 elsewhere.

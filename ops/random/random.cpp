@@ -5,6 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include "core/keyed_draws.h"
+#include "core/replica.h"
 #include "ops/elementwise/apply.h"
 #include "ops/operands.h"
 #include "ops/random/philox.h"
@@ -14,6 +16,22 @@
 
 namespace trainer {
 
+namespace {
+
+/// A replica draws its own rows of what one device would draw, if the first axis can be rows or their steps.
+Tensor draw_values(Draw op, const Tensor& number, const Shape& shape, DType dtype) {
+  const Replica* replica = Replica::current();
+  const bool by_row = replica != nullptr && shape.rank() > 0 && shape[0] % replica->shard.rows == 0;
+  const int64_t first = by_row ? shape.elements() / replica->shard.rows * replica->shard.first : 0;
+  const int64_t unwanted = first % 4;
+  op.skipped = first - unwanted;
+  const Tensor values = empty(unwanted == 0 ? shape : Shape{unwanted + shape.elements()}, dtype);
+  launch(op, number, values);
+  return strided_view(values, shape, contiguous_strides(shape), unwanted);
+}
+
+}  // namespace
+
 struct RandomStream::State {
   explicit State(uint64_t seed, uint64_t number) {
     const philox4x32_ctr_t words = scalar::random_block(seed, number, 0);
@@ -21,11 +39,19 @@ struct RandomStream::State {
   }
 
   Tensor draw(Draw op, const Shape& shape, DType dtype) {
-    const std::lock_guard lock(mutex);
-    Tensor result = empty(shape, dtype);
-    draws = draws.to(current_device());
+    if (KeyedDraws* keyed = KeyedDraws::current()) {
+      const philox4x32_ctr_t words = scalar::random_block(key, keyed->key(), 0);
+      op.key = scalar::joined(words.v[0], words.v[1]);
+      return draw_values(op, Tensor({}, std::vector{keyed->next_draw()}), shape, dtype);
+    }
+    // A replica has a count of its own, on its device.
+    std::unique_lock lock(mutex, std::defer_lock);
+    if (Replica::current() == nullptr) {
+      lock.lock();
+      draws = draws.to(current_device());
+    }
     op.key = key;
-    launch(op, draws, result);
+    Tensor result = draw_values(op, draws, shape, dtype);
     increment(draws);
     return result;
   }
@@ -43,7 +69,6 @@ constexpr uint64_t kSharedStream = 1;
 
 struct Seeding {
   std::mutex mutex;
-  uint64_t seed = 0;
   uint64_t last_stream = kSharedStream;
   std::optional<RandomStream> shared;
 };
@@ -69,21 +94,22 @@ Tensor keep_scaled(const Tensor& x, const Tensor& keep, float scale) {
 
 void set_seed(uint64_t seed) {
   const std::lock_guard lock(seeding().mutex);
-  seeding().seed = seed;
+  set_global_seed(seed);
   seeding().last_stream = kSharedStream;
   seeding().shared.reset();
 }
 
 RandomStream::RandomStream() {
   const std::lock_guard lock(seeding().mutex);
-  state_ = std::make_shared<State>(seeding().seed, ++seeding().last_stream);
+  state_ = std::make_shared<State>(global_seed(), ++seeding().last_stream);
 }
 
 RandomStream::RandomStream(uint64_t seed) : state_(std::make_shared<State>(seed, 0)) {}
 
 RandomStream RandomStream::shared() {
+  const SharedState shared_by_all;
   const std::lock_guard lock(seeding().mutex);
-  if (!seeding().shared) seeding().shared = RandomStream(std::make_shared<State>(seeding().seed, kSharedStream));
+  if (!seeding().shared) seeding().shared = RandomStream(std::make_shared<State>(global_seed(), kSharedStream));
   return *seeding().shared;
 }
 

@@ -32,7 +32,7 @@ void run_draw(const Draw& attributes, const Call& call) {
     const Draw op = attributes;
     const int64_t words_each = op.kind == Draw::Kind::Integers ? 2 : 1;
     std::array<uint32_t, 2 * kBlockElements> words;
-    fill_words(op.key, draw, begin * words_each, count * words_each, words.data());
+    fill_words(op.key, draw, (op.skipped + begin) * words_each, count * words_each, words.data());
     if (op.kind == Draw::Kind::Uniform) {
       float* values = output.as() + begin;
       for (int64_t i = 0; i < count; ++i) values[i] = uniform_value(op, words[i]);

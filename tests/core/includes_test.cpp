@@ -15,8 +15,9 @@ const fs::path kRoot = TRAINER_SOURCE_DIR;
 const std::map<std::string, std::set<std::string>> kAllowed{{"core", {}},
                                                             {"ops", {"core"}},
                                                             {"data", {"core"}},
-                                                            {"models", {"core", "ops", "data"}},
-                                                            {"cuda", {"core", "ops"}}};
+                                                            {"dist", {"core", "ops"}},
+                                                            {"models", {"core", "ops", "dist", "data"}},
+                                                            {"cuda", {"core", "ops", "dist"}}};
 
 /// The module that a header belongs to, or nothing if it is another library's.
 std::string module_of(const std::string& header) {

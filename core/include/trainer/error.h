@@ -50,6 +50,11 @@ class NonFiniteError : public Error {
   using Error::Error;
 };
 
+/// Replicas or processes that have failed, stopped answering or drifted apart.
+class ReplicaError : public Error {
+  using Error::Error;
+};
+
 /// An id or a label outside its range.
 class DataError : public Error {
  public:

@@ -4,6 +4,8 @@
 
 #include "trainer/callbacks.h"
 #include "trainer/config.h"
+#include "trainer/dataset.h"
+#include "trainer/determinism.h"
 #include "trainer/files.h"
 #include "trainer/initializers.h"
 #include "trainer/layers/activations.h"
@@ -24,5 +26,6 @@
 #include "trainer/numpy.h"
 #include "trainer/ops.h"
 #include "trainer/optimizers.h"
+#include "trainer/process.h"
 #include "trainer/regularizers.h"
 #include "trainer/schedules.h"
