@@ -66,6 +66,11 @@ const CudaModule& load_module() {
   return *found;
 }
 
+const CudaModule& cuda_module() {
+  static const CudaModule& module = load_module();
+  return module;
+}
+
 /// In the caller's thread, which may be loading a library, and then holds a lock that a new thread would wait for.
 void test_backend(const CudaModule& module, Backend* opened, int index) {
   Recorder::interrupt();
@@ -78,15 +83,13 @@ void test_backend(const CudaModule& module, Backend* opened, int index) {
 Backend& open_backend(int index) {
   struct Opened {
     std::mutex mutex;
-    const CudaModule* module = nullptr;
     std::array<Backend*, kMaxGpus> backends{};
   };
   static Opened opened;
   const std::lock_guard lock(opened.mutex);
-  if (opened.module == nullptr) opened.module = &load_module();
   Backend*& backend = opened.backends[index];
-  if (backend == nullptr) backend = opened.module->open(index);
-  if (tested_backends[index] == nullptr) test_backend(*opened.module, backend, index);
+  if (backend == nullptr) backend = cuda_module().open(index);
+  if (tested_backends[index] == nullptr) test_backend(cuda_module(), backend, index);
   tested_backends[index] = backend;
   return *backend;
 }
@@ -108,6 +111,14 @@ bool has_nvidia_card(const std::string& root) {
     }
   }
   return false;
+}
+
+int gpu_count() {
+  try {
+    return std::min(cuda_module().count(), kMaxGpus);
+  } catch (const DeviceError&) {
+    return 0;  // Asking for a GPU gives the reason.
+  }
 }
 
 Backend& cuda_backend(int index) {

@@ -14,6 +14,7 @@ inline constexpr int kMaxGpus = 64;
 /// What libtrainer_cuda.so exports, as `trainer_cuda_module`. Loading it registers its kernels.
 struct CudaModule {
   const char* version;
+  int (*count)();
   /// Runs the start-up checks, and throws a DeviceError for the first that fails. The result is never destroyed.
   Backend* (*open)(int index);
   /// Throws a DeviceError that names a kernel family whose results are not the CPU's.
@@ -33,6 +34,9 @@ class NoGpu : public DeviceError {
 
 /// Whether an NVIDIA card is on the PCI bus, with or without a driver. `root` is put before the path of /sys.
 bool has_nvidia_card(const std::string& root = "");
+
+/// The GPUs that this process sees: 0 without a working driver or the CUDA back end. None of them is started.
+int gpu_count();
 
 /// Loads, checks and tests the GPU on first use.
 Backend& cuda_backend(int index);

@@ -1,7 +1,6 @@
 #include "core/parallel.h"
 
 #include <atomic>
-#include <chrono>
 #include <csignal>
 #include <exception>
 #include <mutex>
@@ -11,43 +10,13 @@
 
 #include "core/float_mode.h"
 #include "core/own_threads.h"
+#include "core/signal.h"
 #include "trainer/device.h"
 
 namespace trainer {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Body = FunctionRef<void(int64_t, int)>;
-
-// Waking a sleeping thread costs tens of microseconds, more than many kernels take. So a thread spins first, then
-// offers its core to any thread that waits for one, and only then sleeps.
-constexpr std::chrono::microseconds kSpinTime{20};
-constexpr std::chrono::microseconds kWakefulTime{500};
-
-void relax() {
-#if defined(__x86_64__)
-  _mm_pause();
-#else
-  asm volatile("yield");
-#endif
-}
-
-/// Waits until `word` differs from `old`, and returns it. Whoever changes it calls `notify_all`.
-uint32_t await_change(const std::atomic<uint32_t>& word, uint32_t old) {
-  const auto start = Clock::now();
-  while (true) {
-    for (int spin = 0; spin < 16; ++spin) {
-      if (const uint32_t now = word.load(); now != old) return now;
-      relax();
-    }
-    const auto waited = Clock::now() - start;
-    if (waited > kWakefulTime) {
-      word.wait(old);
-    } else if (waited > kSpinTime) {
-      std::this_thread::yield();
-    }
-  }
-}
 
 }  // namespace
 
@@ -67,10 +36,10 @@ class ThreadPool {
     members_.store(kOpen);
     for (int worker = 1; worker < workers_; ++worker) {
       shares_[worker].invitations.fetch_add(1);
-      shares_[worker].invitations.notify_all();
+      shares_[worker].invited.notify();
     }
     work(0);
-    for (uint32_t members = members_.fetch_sub(kOpen) - kOpen; members != 0;) members = await_change(members_, members);
+    if (members_.fetch_sub(kOpen) != kOpen) emptied_.wait([this] { return members_.load() == 0; });
     const std::exception_ptr error = std::exchange(error_, nullptr);
     failed_.store(false, std::memory_order_relaxed);
     busy_.store(false, std::memory_order_release);
@@ -85,6 +54,7 @@ class ThreadPool {
     std::atomic<int64_t> next;
     int64_t end;
     std::atomic<uint32_t> invitations;
+    Signal invited;
   };
 
   void start_helpers(int workers) {
@@ -98,11 +68,13 @@ class ThreadPool {
 
   [[noreturn]] void help(int worker) {
     const KernelFloatMode mode;
+    Share& share = shares_[worker];
     for (uint32_t seen = 0;;) {
-      seen = await_change(shares_[worker].invitations, seen);
+      share.invited.wait([&] { return share.invitations.load() != seen; });
+      seen = share.invitations.load();
       if (!join()) continue;
       if (worker < workers_) work(worker);  // A late helper may find a later, narrower job.
-      if (members_.fetch_sub(1) == 1) members_.notify_all();
+      if (members_.fetch_sub(1) == 1) emptied_.notify();
     }
   }
 
@@ -134,6 +106,7 @@ class ThreadPool {
   std::exception_ptr error_;
 
   alignas(64) std::atomic<uint32_t> members_ = 0;  // kOpen while helpers may join, plus those at work.
+  Signal emptied_;
   int workers_ = 0;
   const Body* body_ = nullptr;
   std::vector<Share> shares_ = std::vector<Share>(kMaxThreads);

@@ -26,6 +26,11 @@ int driver_version() {
                     version_text(driver_version()), version_text(CUDART_VERSION));
 }
 
+int count_gpus() {
+  int count = 0;
+  return succeeded(cudaGetDeviceCount(&count)) ? count : 0;
+}
+
 void check_driver_and_index(int index) {
   // Every other call reports a missing driver as an old one.
   if (driver_version() == 0) fail_without_driver();
@@ -102,6 +107,6 @@ Backend* open(int index) {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): a C symbol.
-extern "C" const CudaModule trainer_cuda_module{TRAINER_VERSION, open, run_self_tests};
+extern "C" const CudaModule trainer_cuda_module{TRAINER_VERSION, count_gpus, open, run_self_tests};
 
 }  // namespace trainer::cuda

@@ -31,6 +31,7 @@ endfunction()
 
 trainer_add_tests(core rapidcheck)
 trainer_add_tests(ops)
+trainer_add_tests(dist)
 trainer_add_tests(data)
 trainer_add_tests(models PkgConfig::zip)
 trainer_add_tests(keras)

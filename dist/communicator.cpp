@@ -1,0 +1,100 @@
+#include "dist/communicator.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <numeric>
+
+#include "core/arithmetic.h"
+#include "core/backend.h"
+#include "core/fail.h"
+#include "core/float_mode.h"
+#include "core/storage.h"
+#include "dist/rendezvous.h"
+#include "dist/shared_memory.h"
+#include "trainer/process.h"
+
+namespace trainer {
+namespace {
+
+void check(const Placement& placement) {
+  const auto& [devices, counts, time_limit] = placement;
+  if (!(time_limit.count() > 0)) {
+    fail<UsageError>("the replicas' time limit is {:g} s, but must be positive", time_limit.count());
+  }
+  if (counts.size() != 1 && std::ssize(counts) != process_count()) {
+    fail<UsageError>("replicas are placed in {} processes, but there are {}", counts.size(), process_count());
+  }
+  const int own = counts[counts.size() == 1 ? 0 : process_rank()];
+  if (own != std::ssize(devices) || std::ranges::min(counts) < 1) {
+    fail<UsageError>("this process has {} devices for {} replicas, and every process needs one", devices.size(), own);
+  }
+  for (auto device = devices.begin() + 1; device != devices.end(); ++device) {
+    if (device->kind != devices[0].kind) fail<UsageError>("replicas must be all on CPUs or all on GPUs");
+    if (*device != device[-1] && std::find(devices.begin(), device, *device) != device) {
+      fail<UsageError>("the replicas on {} must be neighbours in the list of devices", *device);
+    }
+  }
+}
+
+/// Values of both signs that fill the mantissa, so that a sum in another order differs.
+template <class T>
+T pattern(int replica, int64_t place) {
+  const uint64_t mixed = (place + 1) * 0x9E3779B97F4A7C15 * (2 * replica + 1);
+  return static_cast<T>(static_cast<double>(static_cast<int64_t>(mixed)) * 0x1p-60) / static_cast<T>(3 + replica);
+}
+
+/// One step of one sum, with this thread standing in for all local replicas. Says what went wrong, if anything did.
+template <class T>
+std::string try_pattern(Communicator& communicator, const Placement& placement, int64_t count, DType dtype) {
+  const KernelFloatMode mode;
+  const int first = first_replica(placement);
+  const int locals = static_cast<int>(placement.devices.size());
+  const int64_t bytes = count * element_size(dtype);
+  const int64_t padded = round_up(bytes, kAlignment);
+  std::vector<T> values(count);
+  std::deque<Storage> buffers;
+  try {
+    for (int local = 0; local < locals; ++local) {
+      Storage& buffer = buffers.emplace_back(placement.devices[local], padded + communicator.scratch_bytes(bytes));
+      buffer.allocate();
+      for (int64_t i = 0; i < count; ++i) values[i] = pattern<T>(first + local, i);
+      backend(buffer.device()).upload(buffer.data(), values.data(), bytes);
+      communicator.start_sum(local, {buffer.data(), count, dtype, buffer.data() + padded, intern("a test pattern")});
+    }
+    for (int local = 0; local < locals; ++local) communicator.finish_sums(local);
+  } catch (const Error& error) {
+    communicator.end_step(error.what());
+    throw;
+  }
+  communicator.end_step("");
+
+  std::vector<T> expected(count);
+  for (int replica = 0; replica < std::reduce(placement.counts.begin(), placement.counts.end()); ++replica) {
+    for (int64_t i = 0; i < count; ++i) expected[i] += pattern<T>(replica, i);
+  }
+  for (int local = 0; local < locals; ++local) {
+    backend(buffers[local].device()).download(values.data(), buffers[local].data(), bytes);
+    const auto [got, wanted] = std::ranges::mismatch(values, expected);
+    if (got == values.end()) continue;
+    return fmt::format("replica {} on {} got {} instead of {} at place {} of {}", first + local,
+                       to_string(placement.devices[local]), *got, *wanted, got - values.begin(), count);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_communicator(const Placement& placement) {
+  check(placement);
+  if (placement.counts.size() > 1 || placement.devices[0].kind != Device::Kind::Cpu) {
+    fail<UsageError>("replicas must be on the CPU of one process");
+  }
+  std::unique_ptr<Communicator> communicator = make_shared_memory_communicator(placement);
+  std::string wrong = try_pattern<double>(*communicator, placement, 37, DType::Float64);
+  if (wrong.empty()) wrong = try_pattern<float>(*communicator, placement, 20'011, DType::Float32);
+  if (!wrong.empty()) fail<DeviceError>("a test pattern was summed wrongly: {}.", wrong);
+  return communicator;
+}
+
+}  // namespace trainer
