@@ -54,13 +54,17 @@ struct SplitOptions {
   /// Draws the second part from all over the data, the same in every epoch. Otherwise it is the end.
   bool shuffle = true;
   uint64_t seed = 0;
+  /// Files that hold more than this are split in runs of whole chunks, so that neither part must read them all.
+  int64_t by_element_bytes = int64_t{128} << 20;
 };
 
 struct PrefetchOptions {
   /// Threads that read and map ahead. With 0 the caller does all the work. The order never depends on it.
   std::optional<int> workers = {};
-  /// How many finished elements may wait.
-  int64_t ahead = 2;
+  /// How many finished elements may wait. By default, as many as fit in 16 MiB, from 2 to 64.
+  std::optional<int64_t> ahead = {};
+  /// Workers that get nowhere for this long are reported by an error, and left behind.
+  double stall_seconds = 300;
 };
 
 struct DeviceMapOptions {
@@ -118,19 +122,21 @@ class Dataset {
   Dataset as_batches() const;
   /// Stacks each run of `size` neighbours into one element, [size, ...].
   Dataset window(int64_t size, const WindowOptions& options = {}) const;
-  /// Each element's tensors followed by those of its partner in `other`, which must be as long.
+  /// Each element's tensors followed by those of its partner in `other`, which must be as long, or endless.
   Dataset zip(const Dataset& other) const;
   Dataset concatenate(const Dataset& other) const;
+  /// After `shuffle` these two keep the same elements in every epoch, in a new order, so they never share any.
   Dataset take(int64_t count) const;
   Dataset skip(int64_t count) const;
   /// Two parts with no element in common. The second has the share `fraction`.
   std::pair<Dataset, Dataset> split(double fraction, const SplitOptions& options = {}) const;
   /// That many passes as one epoch, or with no count an endless one.
   Dataset repeat(std::optional<int64_t> count = {}) const;
-  /// Keeps the elements in memory.
+  /// Keeps the first epoch's elements in memory. If they were shuffled, they still come in a new order each time.
   Dataset cache() const;
   /// Every `count`-th element, from `index` on.
   Dataset shard(int64_t count, int64_t index) const;
+  /// Gives the whole data set its workers, wherever in the chain it stands.
   Dataset prefetch(const PrefetchOptions& options = {}) const;
 
   /// The elements of an epoch, if that is known without reading them.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "data/pipeline/stage.h"
+
+namespace trainer::pipeline {
+
+/// For a stage that holds its input's order fixed. If that order would have changed from epoch to epoch, the stage's
+/// own elements get a new one in each epoch but the first.
+Dataset with_shuffle_restored(StagePointer stage);
+
+/// The input of a stage that `shuffle` made, or null for any other.
+StagePointer input_of_shuffle(const DatasetStage& stage);
+
+}  // namespace trainer::pipeline

@@ -1,0 +1,158 @@
+#include "data/pipeline/workers.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <system_error>
+
+#include "core/fail.h"
+#include "core/own_threads.h"
+#include "core/warning.h"
+
+namespace trainer::pipeline {
+namespace {
+
+// Unless the user says how many, small elements are made in bursts, since waking a thread can cost more than one does.
+constexpr int64_t kFewestAhead = 2;
+constexpr int64_t kMostAhead = 64;
+constexpr int64_t kAheadBytes = int64_t{16} << 20;
+constexpr double kQuietSeconds = 5;
+
+}  // namespace
+
+struct Workers::Queue {
+  struct Slot {
+    bool is_done = false;
+    std::optional<Item> item;
+    std::exception_ptr error;
+  };
+
+  explicit Queue(const Pass& outer) : pass(outer), workers(outer.prefetch.workers.value_or(0)) {
+    pass.progress = std::make_shared<Progress>();
+    pass.progress->outer = outer.progress;
+  }
+
+  int64_t room() const {
+    const int64_t fitting = largest_bytes == 0 ? 0 : kAheadBytes / largest_bytes;
+    return workers + pass.prefetch.ahead.value_or(std::clamp(fitting, kFewestAhead, kMostAhead));
+  }
+
+  void work() {
+    const OwnThreads alone(1);
+    while (make_one()) continue;
+    const std::lock_guard lock(mutex);
+    ++workers_gone;
+    changed.notify_all();
+  }
+
+  bool make_one() {
+    std::unique_lock turn(stream_mutex);
+    std::unique_lock lock(mutex);
+    has_room.wait(lock, [&] { return is_over || std::ssize(slots) < room(); });
+    if (is_over) return false;
+    Slot& slot = slots.emplace_back();
+    lock.unlock();
+
+    Slot result{true, {}, {}};
+    try {
+      if (const Job job = stream()) {
+        turn.unlock();
+        result.item = job();
+      }
+    } catch (...) {
+      result.error = std::current_exception();
+    }
+    lock.lock();
+    if (result.item) largest_bytes = std::max(largest_bytes, bytes_of(*result.item));
+    is_over |= !result.item;
+    slot = std::move(result);
+    if (&slot == &slots.front()) changed.notify_all();
+    return true;
+  }
+
+  /// False if `seconds` went by in which no work went on.
+  bool wait(std::unique_lock<std::mutex>& lock, double seconds, FunctionRef<bool()> is_ready) {
+    constexpr double kLongestWait = 1e9;  // The clock overflows far beyond it.
+    for (uint64_t steps = pass.progress->steps; !is_ready(); steps = pass.progress->steps) {
+      const std::chrono::duration<double> time(std::min(seconds, kLongestWait));
+      if (!changed.wait_for(lock, time, is_ready) && steps == pass.progress->steps) return false;
+    }
+    return true;
+  }
+
+  Pass pass;  // It keeps the stages alive, so it must outlive the stream.
+  const int workers;
+  std::mutex stream_mutex;
+  Stream stream;
+
+  std::mutex mutex;
+  std::condition_variable has_room;
+  std::condition_variable changed;
+  std::deque<Slot> slots;
+  int64_t largest_bytes = 0;
+  int64_t workers_gone = 0;
+  bool is_over = false;
+  bool has_stalled = false;
+};
+
+Workers::Workers(const Pass& pass, FunctionRef<Stream(const Pass&)> open) : queue_(std::make_shared<Queue>(pass)) {
+  queue_->stream = open(queue_->pass);
+  threads_.reserve(queue_->workers);
+  try {
+    while (std::ssize(threads_) < queue_->workers)
+      threads_.push_back(start_thread([queue = queue_] { queue->work(); }));
+  } catch (const std::system_error&) {
+    return;  // The system allows no more threads. Fewer, or none, give the same results.
+  }
+}
+
+void Workers::stop() {
+  Queue& queue = *queue_;
+  queue.pass.progress->is_dropped = true;
+  std::unique_lock lock(queue.mutex);
+  queue.is_over = true;
+  queue.has_room.notify_all();
+  const auto all_gone = [&] { return queue.workers_gone == std::ssize(threads_); };
+  const double patience = queue.pass.prefetch.stall_seconds;
+  bool ended = queue.wait(lock, std::min(kQuietSeconds, patience), all_gone);
+  if (!ended && !queue.has_stalled && patience > kQuietSeconds) {
+    warn(fmt::format("a data set's reader is ending, and waits up to {} s for a function or a read to return",
+                     patience));
+    ended = queue.wait(lock, patience - kQuietSeconds, all_gone);
+  }
+  lock.unlock();
+  if (!ended) warn("a data set's worker has not returned, and is left behind. Keep alive whatever its function uses.");
+  for (std::thread& thread : threads_) ended ? thread.join() : thread.detach();
+}
+
+std::optional<Item> Workers::next() {
+  Queue& queue = *queue_;
+  if (threads_.empty()) {
+    const Job job = queue.stream();
+    return job ? std::optional(job()) : std::nullopt;
+  }
+  std::unique_lock lock(queue.mutex);
+  const double patience = queue.pass.prefetch.stall_seconds;
+  if (!queue.wait(lock, patience, [&] { return !queue.slots.empty() && queue.slots.front().is_done; })) {
+    queue.has_stalled = true;
+    fail<Error>(
+        "the data set has stalled: for {} s none of its functions and no read of a file has returned. Look for a "
+        "generator or a map that blocks, or raise PrefetchOptions::stall_seconds.",
+        patience);
+  }
+  Queue::Slot slot = std::move(queue.slots.front());
+  queue.slots.pop_front();
+  const bool wakes = std::ssize(queue.slots) <= std::max<int64_t>(queue.workers + kFewestAhead, queue.room() / 2);
+  lock.unlock();
+  if (wakes) queue.has_room.notify_one();
+  if (slot.error) std::rethrow_exception(slot.error);
+  return std::move(slot.item);
+}
+
+std::shared_ptr<Workers> values_of(const DatasetStage& stage, const Pass& pass) {
+  return std::make_shared<Workers>(pass, [&](const Pass& own) { return stage.open(own); });
+}
+
+}  // namespace trainer::pipeline

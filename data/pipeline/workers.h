@@ -1,0 +1,32 @@
+#pragma once
+
+#include <thread>
+
+#include "data/pipeline/stage.h"
+
+namespace trainer::pipeline {
+
+/// Runs a stream's jobs, ahead of time in the pass's worker threads if it has any, and hands out the results in order.
+class Workers {
+ public:
+  /// `open` gets the pass on which the stream must be opened.
+  Workers(const Pass& pass, FunctionRef<Stream(const Pass&)> open);
+  ~Workers() { stop(); }
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+
+  /// Nothing at the end. It must not be called after that, or after an error.
+  std::optional<Item> next();
+
+ private:
+  struct Queue;
+  void stop();
+
+  std::shared_ptr<Queue> queue_;
+  std::vector<std::thread> threads_;
+};
+
+/// Workers for all of `stage`'s elements, for a stage that must see them in order to go on.
+std::shared_ptr<Workers> values_of(const DatasetStage& stage, const Pass& pass);
+
+}  // namespace trainer::pipeline
