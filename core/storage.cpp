@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/storage_guard.h"
 
 namespace trainer {
 
@@ -39,6 +40,7 @@ std::byte* Storage::data() const {
   if (data_ == nullptr && bytes_ > 0) {
     fail<UsageError>("a tensor has no values: the step that makes it failed, or another thread is still recording it");
   }
+  if (is_borrowed()) consult_guard(*this);
   return data_;
 }
 

@@ -7,7 +7,7 @@ declare -A packages=(
            nlohmann-json3-dev libcli11-dev libhdf5-dev
            libdeflate-dev zlib1g-dev libxxhash-dev
            libfast-float-dev
-           libstb-dev"
+           libjpeg-dev libpng-dev"
   [test]="libgtest-dev librapidcheck-dev libboost-context-dev"
   [bench]="libbenchmark-dev"
   [lint]="clang-format clang-tidy git"

@@ -16,10 +16,12 @@ struct Half {
 
 float value_of(Half half) {
   const uint32_t magnitude = half.bits & 0x7fffU;
-  uint32_t bits = (magnitude << 13) + ((127U - 15U) << 23);
-  if (magnitude >= 0x7c00) bits |= 0x7f800000;  // Infinity and NaN.
-  if (magnitude < 0x400) bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-  return std::bit_cast<float>(bits | (half.bits & 0x8000U) << 16);
+  // Masks in place of branches, so that the loop is vectorised.
+  const uint32_t is_special = -static_cast<uint32_t>(magnitude >= 0x7c00);  // Infinity and NaN.
+  const uint32_t is_small = -static_cast<uint32_t>(magnitude < 0x400);
+  const uint32_t normal = ((magnitude << 13) + ((127U - 15U) << 23)) | (is_special & 0x7f800000U);
+  const auto small = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F);
+  return std::bit_cast<float>((normal & ~is_small) | (small & is_small) | (half.bits & 0x8000U) << 16);
 }
 
 uint64_t value_of(uint64_t value) {

@@ -1,5 +1,8 @@
 // An .npz file is a zip archive of .npy files, which are stored as they are or deflated.
 
+#include <algorithm>
+#include <mutex>
+
 #include "core/fail.h"
 #include "data/numpy/header.h"
 #include "data/numpy/npy.h"
@@ -8,6 +11,9 @@
 
 namespace trainer {
 namespace {
+
+// A file that unpacks to no more than this is read at once and closed, so that thousands need no descriptors.
+constexpr uint64_t kMostBytesAtOnce = uint64_t{16} << 20;
 
 /// The members that are arrays. An archive made by hand also has folders, notes and the resource forks of macOS.
 std::vector<zip_stat_t> list_arrays(zip_t* archive) {
@@ -27,65 +33,101 @@ std::vector<zip_stat_t> list_arrays(zip_t* archive) {
 
 }  // namespace
 
-Arrays load_npz(const std::string& path) {
-  const std::string file_context = fmt::format("load_npz: '{}'", path);
-  std::string context = file_context;
-  try {
-    numpy::FileSource file(path);
-    const int64_t bytes = file.remaining();
-    const std::string start = file.read_text(numpy::kNpyMagic.size());
-    if (!numpy::is_zip(start)) numpy::fail_wrong_format(start);
-    const numpy::Archive archive = numpy::open_archive(path);
-
-    Arrays arrays;
-    arrays.path_ = path;
-    for (const zip_stat_t& member : list_arrays(archive.get())) {
-      const std::string_view name = member.name;
-      Arrays::Entry& entry = arrays.entries_.emplace_back();
-      entry.name = name.substr(0, name.rfind('.'));
-      context = fmt::format("{}: array '{}'", file_context, entry.name);
-      try {
-        numpy::MemberSource source(archive.get(), member, bytes);
-        entry.tensor = numpy::read_array(source);
-        source.verify_end();
-      } catch (numpy::UnusableArray& error) {
-        error.add_context(context);
-        entry.problem = error.what();
+/// Keeps the archive open until every array has been read.
+class Arrays::Members {
+ public:
+  explicit Members(const std::string& path) : path_(path) {
+    try {
+      file_ = std::make_unique<numpy::FileSource>(path);
+      const std::string start = file_->read_text(numpy::kNpyMagic.size());
+      if (!numpy::is_zip(start)) numpy::fail_wrong_format(start);
+      archive_ = numpy::open_archive(path);
+      for (const zip_stat_t& place : list_arrays(archive_.get())) {
+        const std::string_view name = place.name;
+        entries_.push_back({std::string(name.substr(0, name.rfind('.'))), place, {}, {}});
       }
+    } catch (Error& error) {
+      error.add_context(fmt::format("load_npz: '{}'", path));
+      throw;
     }
-    return arrays;
-  } catch (Error& error) {
-    error.add_context(context);
-    throw;
+    unread_ = entries_.size();
+    uint64_t bytes = 0;
+    for (const Entry& entry : entries_) bytes += std::min(entry.place.size, kMostBytesAtOnce + 1);
+    for (Entry& entry : entries_) read(entry, bytes <= kMostBytesAtOnce);
   }
-}
 
-const Arrays::Entry* Arrays::find(std::string_view name) const {
-  // An archive that was appended to can hold a name twice. The later one counts, as in NumPy.
-  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
-    if (entry->name == name) return &*entry;
+  std::vector<std::string> names() const {
+    std::vector<std::string> names;
+    names.reserve(entries_.size());
+    for (const Entry& entry : entries_) names.push_back(entry.name);
+    return names;
   }
-  return nullptr;
+
+  Tensor get(size_t index) {
+    const std::lock_guard lock(mutex_);
+    Entry& entry = entries_[index];
+    if (!entry.tensor.defined() && entry.problem.empty()) read(entry, true);
+    if (!entry.tensor.defined()) throw FileError(entry.problem);
+    return entry.tensor;
+  }
+
+ private:
+  struct Entry {
+    std::string name;
+    zip_stat_t place;
+    Tensor tensor;
+    std::string problem;  ///< Why no tensor can hold it.
+  };
+
+  /// Checks the header at least.
+  void read(Entry& entry, bool with_elements) {
+    const std::string context = fmt::format("load_npz: '{}': array '{}'", path_, entry.name);
+    try {
+      file_->check_unchanged();
+      numpy::MemberSource source(archive_.get(), entry.place, file_->size());
+      if (!with_elements) return void(numpy::read_layout(source));
+      Tensor tensor = numpy::read_array(source);
+      source.verify_end();
+      entry.tensor = std::move(tensor);
+    } catch (numpy::UnusableArray& error) {
+      error.add_context(context);
+      entry.problem = error.what();
+    } catch (Error& error) {
+      error.add_context(context);
+      throw;
+    }
+    if (--unread_ > 0) return;
+    archive_.reset();
+    file_.reset();
+  }
+
+  std::string path_;
+  std::unique_ptr<numpy::FileSource> file_;
+  numpy::Archive archive_{nullptr, zip_discard};
+  std::vector<Entry> entries_;
+  size_t unread_ = 0;
+  std::mutex mutex_;
+};
+
+Arrays load_npz(const std::string& path) {
+  Arrays arrays;
+  arrays.path_ = path;
+  arrays.members_ = std::make_shared<Arrays::Members>(path);
+  arrays.names_ = arrays.members_->names();
+  return arrays;
 }
 
 Tensor Arrays::operator[](std::string_view name) const {
-  const Entry* entry = find(name);
-  if (entry == nullptr) {
-    std::string listed;
-    for (const Entry& other : entries_) listed += fmt::format("{}'{}'", listed.empty() ? "" : ", ", other.name);
-    fail<FileError>("'{}' has no array named '{}'. It has {}.", path_, name, listed.empty() ? "no arrays" : listed);
-  }
-  if (!entry->tensor.defined()) throw FileError(entry->problem);
-  return entry->tensor;
+  // An archive that was appended to can hold a name twice. The later one counts, as in NumPy.
+  const auto found = std::find(names_.rbegin(), names_.rend(), name);
+  if (found != names_.rend()) return members_->get(names_.rend() - found - 1);
+  std::string listed;
+  for (const std::string& other : names_) listed += fmt::format("{}'{}'", listed.empty() ? "" : ", ", other);
+  fail<FileError>("'{}' has no array named '{}'. It has {}.", path_, name, listed.empty() ? "no arrays" : listed);
 }
 
-bool Arrays::contains(std::string_view name) const { return find(name) != nullptr; }
-
-std::vector<std::string> Arrays::names() const {
-  std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const Entry& entry : entries_) names.push_back(entry.name);
-  return names;
+bool Arrays::contains(std::string_view name) const {
+  return std::find(names_.begin(), names_.end(), name) != names_.end();
 }
 
 }  // namespace trainer

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 #include "core/fail.h"
@@ -15,6 +16,12 @@ namespace {
 
 [[noreturn]] void fail_from_errno() {
   fail<FileError>("the file cannot be read: {}", std::generic_category().message(errno));
+}
+
+int64_t read_at(int descriptor, int64_t offset, std::span<std::byte> bytes) {
+  const int64_t count = TEMP_FAILURE_RETRY(pread(descriptor, bytes.data(), bytes.size(), offset));
+  if (count < 0) fail_from_errno();
+  return count;
 }
 
 }  // namespace
@@ -42,17 +49,32 @@ FileSource::FileSource(const std::string& path) {
   if (stat(path.c_str(), &status) != 0) fail_from_errno();
   if (S_ISDIR(status.st_mode)) fail<FileError>("it is a folder. Give the path of a file in it.");
   if (!S_ISREG(status.st_mode)) fail<FileError>("it is a pipe or a device. Save the data to a file first.");
-  remaining_ = status.st_size;
+  remaining_ = size_ = status.st_size;
+  written_ = status.st_mtim;
   descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail_from_errno();
 }
 
 FileSource::~FileSource() { close(descriptor_); }
 
-int64_t FileSource::read_some(std::span<std::byte> bytes) {
-  const int64_t count = TEMP_FAILURE_RETRY(::read(descriptor_, bytes.data(), bytes.size()));
-  if (count < 0) fail_from_errno();
-  return count;
+void FileSource::check_unchanged() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) fail_from_errno();
+  if (status.st_size != size_ || status.st_mtim.tv_sec != written_.tv_sec ||
+      status.st_mtim.tv_nsec != written_.tv_nsec) {
+    fail<FileError>("it was changed while it was in use. Open it again, and give new files other names meanwhile.");
+  }
+}
+
+int64_t FileSource::read_some(std::span<std::byte> bytes) { return read_at(descriptor_, position(), bytes); }
+
+int64_t FilePart::read_some(std::span<std::byte> bytes) {
+  return read_at(file_.descriptor(), file_.size() - remaining_, bytes);
+}
+
+int64_t TextSource::read_some(std::span<std::byte> bytes) {
+  std::memcpy(bytes.data(), bytes_.data() + (std::ssize(bytes_) - remaining_), bytes.size());
+  return std::ssize(bytes);
 }
 
 }  // namespace trainer::numpy

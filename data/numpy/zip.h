@@ -3,6 +3,8 @@
 #include <zip.h>
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "data/numpy/header.h"
 #include "data/numpy/source.h"
@@ -28,5 +30,13 @@ class MemberSource final : public Source {
 
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_{nullptr, zip_fclose};
 };
+
+struct NewMember {
+  std::string name;
+  Source* content;
+};
+
+/// Replaces the file at `path`. The same members give the same bytes.
+void write_archive(const std::string& path, const std::vector<NewMember>& members, bool compressed = false);
 
 }  // namespace trainer::numpy

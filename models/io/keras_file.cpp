@@ -64,25 +64,6 @@ class Archive {
   numpy::Archive zip_;
 };
 
-void write_archive(const std::string& path, std::initializer_list<std::pair<const char*, std::string_view>> members) {
-  numpy::Archive zip(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
-  if (zip == nullptr) fail<FileError>("the file cannot be written");
-  const auto check = [&](bool succeeded) {
-    if (!succeeded) fail<FileError>("the file cannot be written: {}", zip_strerror(zip.get()));
-  };
-  for (const auto& [name, content] : members) {
-    zip_source_t* source = zip_source_buffer(zip.get(), content.data(), content.size(), 0);
-    check(source != nullptr);
-    const int64_t index = zip_file_add(zip.get(), name, source, 0);
-    if (index < 0) zip_source_free(source);
-    // The first day that the format knows, so that the same model gives the same bytes.
-    check(index >= 0 && zip_set_file_compression(zip.get(), index, ZIP_CM_STORE, 0) == 0 &&
-          zip_file_set_dostime(zip.get(), index, 0, 0x21, 0) == 0);
-  }
-  check(zip_close(zip.get()) == 0);
-  [[maybe_unused]] const zip_t* closed = zip.release();
-}
-
 /// Random streams, carried states and the place in the sequence of shuffles.
 class RunningState {
  public:
@@ -174,8 +155,12 @@ void save_keras(const Model& model, AtomicFile& file) {
   }
   const std::string metadata =
       to_string(Config::object().set("keras_version", kKerasVersion).set("saved_by", "libtrainer"));
-  write_archive(file.temporary_path(),
-                {{kMetadata, metadata}, {kConfig, config}, {kWeights, weights_image(layout, more)}});
+  const auto weights = weights_image(layout, more);
+  numpy::TextSource metadata_source(metadata);
+  numpy::TextSource config_source(config);
+  numpy::TextSource weights_source(weights);
+  numpy::write_archive(file.temporary_path(),
+                       {{kMetadata, &metadata_source}, {kConfig, &config_source}, {kWeights, &weights_source}});
 }
 
 Model load_keras(const std::string& path, const LoadOptions& options) {

@@ -1,44 +1,60 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "trainer/dataset.h"
 #include "trainer/tensor.h"
 
 namespace trainer {
 
-/// The named arrays of an .npz file. Copies share the tensors.
+/// The named arrays of an .npz file. A large one is read when it is first asked for. Copies share the tensors.
 class Arrays {
  public:
-  /// Throws a FileError if the file has no such array, or if no tensor can hold it, as with strings and objects.
+  /// Throws a FileError if the file has no such array, if the array is damaged, or if no tensor can hold it, as with
+  /// strings and objects.
   Tensor operator[](std::string_view name) const;
   bool contains(std::string_view name) const;
   /// In the file's order, with those that no tensor can hold.
-  std::vector<std::string> names() const;
+  std::vector<std::string> names() const { return names_; }
 
  private:
   friend Arrays load_npz(const std::string& path);
-
-  struct Entry {
-    std::string name;
-    Tensor tensor;
-    std::string problem;  ///< Why `tensor` is undefined.
-  };
-  const Entry* find(std::string_view name) const;
+  class Members;
 
   std::string path_;
-  std::vector<Entry> entries_;
+  std::vector<std::string> names_;
+  std::shared_ptr<Members> members_;
 };
 
 /// Reads a file of `numpy.save` into a contiguous tensor on the CPU. Values are kept exactly: float16 becomes float32;
-/// int8, int16 and uint16 become int32; uint32 and uint64 become int64. Throws a FileError if it cannot.
+/// int8, int16 and uint16 become int32; uint32 and uint64 become int64. Throws a FileError if it cannot. A large file
+/// is mapped instead, yet writing to the tensor never changes the file, nor writing to the file the tensor.
 Tensor load_npy(const std::string& path);
 
-/// Writes a file for `numpy.load`. An earlier file stays as it was unless the whole of the new one is written.
-void save_npy(const std::string& path, const Tensor& tensor);
-
-/// Reads every array in a file of `numpy.savez` or `numpy.savez_compressed`, each as `load_npy` does.
+/// Opens a file of `numpy.savez` or `numpy.savez_compressed`, whose arrays get the types that `load_npy` gives.
 Arrays load_npz(const std::string& path);
+
+/// Streams .npy files of any size. Element i holds row i of each file, as in `npy_dataset({"x.npy", "y.npy"})`.
+Dataset npy_dataset(const std::vector<std::string>& paths);
+
+struct NumpyOptions {
+  /// Rounds floating-point tensors to float16. A finite value beyond its range is an error.
+  bool half = false;
+  bool fortran_order = false;
+  bool big_endian = false;
+  /// For .npz files alone, as `numpy.savez_compressed`.
+  bool compressed = false;
+};
+
+// These write files for `numpy.load`, with the same bytes each time. An earlier file stays as it was unless the whole
+// of the new one is written.
+
+void save_npy(const std::string& path, const Tensor& tensor, const NumpyOptions& options = {});
+void save_npz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays,
+              const NumpyOptions& options = {});
 
 }  // namespace trainer
