@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "models/training/samples.h"
+#include "ops/kernel/math.h"
 #include "ops/update/update.h"
 #include "trainer/ops.h"
 
@@ -62,8 +63,9 @@ class Auc : public MetricDefinition {
   static double precision_strip(Above low, Above high, Above total) {
     const double gained = low.positives - high.positives;
     const double slope = share(gained, low.all() - high.all());
-    const double ratio = high.all() > 0 ? low.all() / high.all() : 1;
-    return share(slope * (gained + (high.positives - slope * high.all()) * std::log(ratio)), total.positives);
+    // Our own logarithm, because maths libraries differ in the last bit.
+    const double log_ratio = scalar::log1p_of(static_cast<float>(share(low.all() - high.all(), high.all())));
+    return share(slope * (gained + (high.positives - slope * high.all()) * log_ratio), total.positives);
   }
 
   AUCOptions options_;
