@@ -56,7 +56,11 @@ Cublas::Cublas(int compute_capability)
   TRAINER_CUBLAS(cublasSetAtomicsMode, handle_.get(), CUBLAS_ATOMICS_NOT_ALLOWED);
 }
 
-void Cublas::multiply(const Gemm& gemm, cudaStream_t stream) {
+void Cublas::multiply(const Gemm& gemm, Determinism determinism, cudaStream_t stream) {
+  if (const bool is_fast = determinism == Determinism::Fast; is_fast != allows_tf32_) {
+    TRAINER_CUBLAS(cublasSetMathMode, handle_.get(), is_fast ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+    allows_tf32_ = is_fast;
+  }
   if (stream != stream_) {
     // Setting the stream discards the workspace, and without one cuBLAS would allocate inside a graph.
     TRAINER_CUBLAS(cublasSetStream, handle_.get(), stream);

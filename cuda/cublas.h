@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cuda/resources.h"
+#include "trainer/determinism.h"
 
 struct cublasContext;
 
@@ -41,14 +42,15 @@ class Cublas {
   /// Loads cuBLAS, or throws a DeviceError that says what is wrong with it.
   explicit Cublas(int compute_capability);
 
-  /// In float32 throughout, with neither TF32 nor atomics.
-  void multiply(const Gemm& gemm, cudaStream_t stream);
+  /// Without atomics, and in float32 throughout unless Fast allows TF32.
+  void multiply(const Gemm& gemm, Determinism determinism, cudaStream_t stream);
 
  private:
   int64_t workspace_bytes_;
   DeviceBytes workspace_;
   std::unique_ptr<cublasContext, void (*)(cublasContext*)> handle_;
   cudaStream_t stream_ = nullptr;
+  bool allows_tf32_ = false;
 };
 
 }  // namespace trainer::cuda

@@ -2,7 +2,9 @@
 
 #include <cudnn.h>
 
+#include <map>
 #include <memory>
+#include <vector>
 
 #include "cuda/library.h"
 
@@ -21,9 +23,14 @@ class Cudnn {
   /// The handle, set to queue its work on `stream`.
   cudnnHandle_t on(cudaStream_t stream);
 
+  /// cuDNN's ranking of the algorithms for the pass that `key` describes, or an empty list for the caller to fill. It
+  /// is kept because asking is slow, and so that a pass runs with the algorithm that its workspace was sized for.
+  std::vector<int>& ranking(const std::vector<int64_t>& key) { return rankings_[key]; }
+
  private:
   std::unique_ptr<cudnnContext, void (*)(cudnnContext*)> handle_;
   cudaStream_t stream_ = nullptr;
+  std::map<std::vector<int64_t>, std::vector<int>> rankings_;
 };
 
 }  // namespace trainer::cuda

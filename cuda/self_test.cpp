@@ -5,12 +5,14 @@
 
 #include "core/fail.h"
 #include "trainer/autograd.h"
+#include "trainer/determinism.h"
 
 namespace trainer::cuda {
 namespace {
 
-// Vendor kernels sum in orders of their own. TF32 would be further out than this.
+// Vendor kernels sum in orders of their own. TF32 would be further out than this, and keeps only ten bits.
 constexpr double kTolerance = 2e-5;
+constexpr double kTf32Tolerance = 2e-2;
 
 struct Family {
   const char* name;
@@ -32,15 +34,22 @@ std::vector<Values> results_on(Device device, const Family& family) {
 }
 
 bool agree(const Values& actual, const Values& expected) {
+  if (determinism() == Determinism::Invariant) {
+    return std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(),
+                      [](double a, double b) { return a == b && std::signbit(a) == std::signbit(b); });
+  }
+  const double tolerance = determinism() == Determinism::Fast ? kTf32Tolerance : kTolerance;
   double largest = 0;
   for (const double value : expected) largest = std::max(largest, std::abs(value));
   return std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(),
-                    [=](double a, double b) { return std::abs(a - b) <= kTolerance * largest; });
+                    [=](double a, double b) { return std::abs(a - b) <= tolerance * largest; });
 }
 
 void test(Device device, const Family& family) {
   const std::vector<Values> expected = results_on(Device::cpu(), family);
-  std::string problem = "its results are not the CPU's";
+  std::string problem = determinism() == Determinism::Invariant
+                            ? "its bits are not the CPU's, as the invariant mode demands"
+                            : "its results are not the CPU's";
   try {
     const std::vector<Values> actual = results_on(device, family);
     if (std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(), agree)) return;

@@ -9,7 +9,7 @@ namespace trainer::cuda {
 /// A constant of this type adds a kernel family's case to the test that each GPU takes before its first use.
 struct SelfTest {
   /// `run` computes something tiny on the current device, and the same every time. It runs once on the CPU and once on
-  /// the GPU, and the results must agree.
+  /// the GPU, and the results must agree: under Determinism::Invariant, in every bit.
   SelfTest(const char* family, std::vector<Tensor> (*run)());
 };
 

@@ -1,5 +1,6 @@
 #include "cuda/self_test.h"
 #include "ops/update/update.h"
+#include "trainer/determinism.h"
 #include "trainer/ops.h"
 
 namespace trainer::cuda {
@@ -39,10 +40,10 @@ const SelfTest kRandom("the random kernels", [] {
   return Tensors{stream.normal({9}), dropout(sample({9}), 0.5, stream)};
 });
 
-const SelfTest kMatmul("matrix products on cuBLAS", [] {
+const SelfTest kMatmul("matrix products", [] {
   const Tensor x = sample({5, 16});
   const Tensor kernel = sample({16, 8});
-  return with_its_gradients(dense(x, kernel, sample({8}), Activation::Relu), {x, kernel});
+  return with_its_gradients(dense(x, kernel, sample({8}), Activation::Tanh), {x, kernel});
 });
 
 const SelfTest kRecurrent("the recurrent kernels", [] {
@@ -53,11 +54,20 @@ const SelfTest kRecurrent("the recurrent kernels", [] {
   return with_its_gradients(y, {x, four.recurrent_kernel, three.kernel, three.bias});
 });
 
-const SelfTest kConv("convolutions on cuDNN", [] {
+const SelfTest kConv("convolutions", [] {
   const Tensor x = sample({2, 5, 6, 4});
   const Tensor kernel = sample({3, 2, 4, 8});
   const Tensor bias = sample({8});
   return with_its_gradients(conv2d(x, kernel, bias, {.padding = Padding::Same}), {x, kernel, bias});
+});
+
+const SelfTest kOwnConv("convolutions of few channels and by Winograd's method", [] {
+  if (determinism() != Determinism::Invariant) return Tensors{};  // cuDNN would take these too.
+  const Tensor x = sample({2, 7, 9, 1});
+  const Tensor first = sample({3, 3, 1, 8});
+  const Tensor second = sample({3, 3, 8, 8});
+  const Tensor bias = sample({8});
+  return with_its_gradients(conv2d(conv2d(x, first, bias), second, bias), {x, first, second, bias});
 });
 
 const SelfTest kPool("the pooling kernels", [] {

@@ -61,6 +61,10 @@ TRAINER_DEVICE T* shared_memory() {
 #endif
 }
 
+inline void fill_with_zeros(float* data, int64_t count) {
+  if (count > 0) TRAINER_CUDA(cudaMemsetAsync, data, 0, count * sizeof(float), context().stream);
+}
+
 inline bool is_aligned(const void* pointer, size_t bytes) { return reinterpret_cast<uintptr_t>(pointer) % bytes == 0; }
 
 }  // namespace trainer::cuda

@@ -2,14 +2,14 @@
 
 #include "core/allocator.h"
 #include "core/tensor_state.h"
-#include "cuda/cublas.h"
 #include "cuda/kernels/epilogue.h"
+#include "cuda/kernels/products.h"
 #include "cuda/kernels/strided.cuh"
 #include "ops/kernel/math.h"
 #include "ops/matmul/launches.h"
 
-// cuBLAS multiplies, in an order that follows from the shapes, the layouts and the card. An operand whose strides it
-// cannot take is first copied to the workspace. Bias and activation are a second pass.
+// products.h has the order of the sums. An operand whose strides cuBLAS cannot take is first copied to the workspace.
+// Bias and activation are a second pass.
 
 namespace trainer::cuda {
 namespace {
@@ -42,7 +42,7 @@ Matrices readable(const View& view, std::byte* room) {
   return *in_place(packed);
 }
 
-void multiply(const Matmul& op, const Call& call) {
+void multiply_operands(const Matmul& op, const Call& call) {
   const Shape& shape = call.outputs[0].shape;
   const int64_t depth = call.inputs[0].shape[-1];
   Gemm gemm{.rows = shape[-2],
@@ -54,22 +54,21 @@ void multiply(const Matmul& op, const Call& call) {
             .c_row = shape[-1],
             .c_stack = shape[-2] * shape[-1],
             .count = shape.slice(0, shape.rank() - 2).elements()};
-  const Context& device = context();
-  if (op.depth_chunk == 0) return device.cublas.multiply(gemm, device.stream);
+  if (op.depth_chunk == 0) return multiply(gemm, call.determinism);
 
   // The whole chunks are a stack, and a shorter last one is a product of its own.
   gemm.depth = op.depth_chunk;
   gemm.count = depth / op.depth_chunk;
   gemm.a.stack = op.depth_chunk * gemm.a.column;
   gemm.b.stack = op.depth_chunk * gemm.b.row;
-  if (gemm.count > 0) device.cublas.multiply(gemm, device.stream);
+  if (gemm.count > 0) multiply(gemm, call.determinism);
   gemm.depth = depth % op.depth_chunk;
   if (gemm.depth == 0) return;
   gemm.a.data += gemm.count * gemm.a.stack;
   gemm.b.data += gemm.count * gemm.b.stack;
   gemm.c += gemm.count * gemm.c_stack;
   gemm.count = 1;
-  device.cublas.multiply(gemm, device.stream);
+  multiply(gemm, call.determinism);
 }
 
 int64_t workspace(const Matmul& /*op*/, const Call& call) {
@@ -81,9 +80,9 @@ void run(const Matmul& op, const Call& call) {
   const int64_t count = output.shape.elements();
   if (count == 0) return;
   if (call.inputs[0].shape[-1] == 0) {
-    TRAINER_CUDA(cudaMemsetAsync, output.data, 0, count * sizeof(float), context().stream);
+    fill_with_zeros(output.as(), count);
   } else {
-    multiply(op, call);
+    multiply_operands(op, call);
   }
   add_bias_and_activate(output.as(), count / output.shape[-1], output.shape[-1], call.inputs[2].as(), op.activation);
 }

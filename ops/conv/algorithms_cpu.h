@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/conv/launches.h"
+#include "ops/conv/order.h"
 #include "ops/matmul/gemm_tile.h"
 
 // What the convolution algorithms share.
@@ -16,10 +17,8 @@ TRAINER_KERNELS_BEGIN
 inline constexpr int64_t kLine = 16;
 
 /// The sizes and operands of a launch. An operand that it lacks is null, as are all while the workspace is being sized.
-struct ConvProblem : Convolution {
-  int64_t batch = 0;
-  int64_t channels = 0;
-  int64_t filters = 0;
+struct ConvProblem : ConvShape {
+  Activation activation;
   int workers = 1;
   float* workspace = nullptr;
 
@@ -34,12 +33,6 @@ struct ConvProblem : Convolution {
   float* x_gradient = nullptr;
   float* kernel_gradient = nullptr;
   float* bias_gradient = nullptr;
-
-  /// The inputs of one window, which are the rows of the kernel as a matrix.
-  int64_t depth() const { return window.rows.size * window.columns.size * channels; }
-  int64_t pixels() const { return batch * window.rows.outputs * window.columns.outputs; }
-  /// The floats of a chunk's weight gradients: the kernel's as a matrix, and the bias's as one more row.
-  int64_t partial_size() const { return (depth() + 1) * filters; }
 };
 
 struct ConvAlgorithm {
@@ -59,11 +52,9 @@ ConvAlgorithm unfolded_forward();
 ConvAlgorithm unfolded_weight_gradients();
 ConvAlgorithm folded_input_gradient();
 
-bool suits_few_channels(const ConvProblem& problem);
 ConvAlgorithm few_channels_forward();
 ConvAlgorithm few_channels_weight_gradients();
 
-bool suits_winograd(const ConvProblem& problem);
 ConvAlgorithm winograd_forward();
 ConvAlgorithm winograd_backward();
 
@@ -83,31 +74,8 @@ inline int64_t spread_stride(int64_t width) {
   return width % (8 * kLine) == 0 ? width + kLine : width;
 }
 
-struct Span {
-  int64_t first;
-  int64_t count;
-
-  int64_t end() const { return first + count; }
-};
-
-/// [0, total) in pieces of `size`.
-struct Pieces {
-  int64_t total;
-  int64_t size;
-
-  /// At most `count` pieces, whose size is a multiple of `grain`.
-  static Pieces at_most(int64_t count, int64_t total, int64_t grain) {
-    return {total, std::max(round_up(divide_up(total, std::max<int64_t>(count, 1)), grain), grain)};
-  }
-  int64_t count() const { return divide_up(total, size); }
-  Span operator[](int64_t index) const { return {index * size, std::min(size, total - index * size)}; }
-};
-
 /// Cuts work that has no sum across its items, into pieces of about `least` or more. `item_work` counts multiply-adds.
 Pieces cut_for_workers(const ConvProblem& problem, int64_t items, int64_t item_work, int64_t least, int64_t grain);
-
-/// Cuts the sums of the weight gradients, by the shape alone. A chunk has at least `least` items, if there are so many.
-Pieces cut_into_chunks(const ConvProblem& problem, int64_t items, int64_t least, int64_t grain);
 
 /// Cuts channels into groups of at most `widest`, and narrower ones while `tasks` for each would leave workers idle.
 Pieces cut_channels(const ConvProblem& problem, int64_t channels, int64_t widest, int64_t tasks);

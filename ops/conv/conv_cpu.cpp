@@ -1,9 +1,7 @@
-#include <bit>
-
 #include "ops/conv/algorithms_cpu.h"
 #include "ops/kernel/math.h"
 
-// Chooses the algorithms for a launch, never by the batch size, and cuts their work into tasks.
+// Runs the algorithms that order.h chooses for a launch, and cuts their work into tasks.
 
 TRAINER_KERNELS_BEGIN
 namespace {
@@ -30,10 +28,8 @@ struct ZeroInputGradient {
 };
 
 ConvProblem shared_part(const Convolution& op, const Call& call) {
-  ConvProblem problem{op};
-  problem.batch = call.inputs[0].shape[0];
-  problem.channels = call.inputs[1].shape[2];
-  problem.filters = call.inputs[1].shape[3];
+  const Shape& kernel = call.inputs[1].shape;
+  ConvProblem problem{{op.window, call.inputs[0].shape[0], kernel[2], kernel[3]}, op.activation};
   problem.workers = call.workers;
   problem.workspace = reinterpret_cast<float*>(call.workspace);
   problem.x = call.inputs[0].as();
@@ -93,14 +89,6 @@ Pieces cut_for_workers(const ConvProblem& problem, int64_t items, int64_t item_w
   least = std::max(least, divide_up(kTaskWork, item_work + 1));
   const int64_t rounds = std::min<int64_t>(items / least / problem.workers, 16);
   return Pieces::at_most(rounds > 0 ? rounds * problem.workers : items / least, items, grain);
-}
-
-Pieces cut_into_chunks(const ConvProblem& problem, int64_t items, int64_t least, int64_t grain) {
-  constexpr int64_t kMostChunks = 64;
-  constexpr int64_t kMostPartialSums = 1 << 21;
-  const int64_t chunks = std::min({items / least, kMostChunks, kMostPartialSums / (problem.partial_size() + 1)});
-  // A power of two divides evenly among the usual numbers of cores.
-  return Pieces::at_most(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(chunks))), items, grain);
 }
 
 Pieces cut_channels(const ConvProblem& problem, int64_t channels, int64_t widest, int64_t tasks) {

@@ -4,25 +4,23 @@
 
 // A network's first layer, whose input has one to three channels. Its windows are too short to unfold with vectors, so
 // the input rows under a segment of an output row are copied with their padding, and a table says where in them each
-// input of a window lies. Vectors run along the filters. An output is one chain of multiply-adds from its bias on,
-// over its window in row-major order. A weight's gradient is one chain over each chunk of segments.
+// input of a window lies. Vectors run along the filters. order.h has the order of the sums.
 
 TRAINER_KERNELS_BEGIN
 namespace {
 
-constexpr int64_t kMostDepth = 200;
-constexpr int64_t kSegmentPixels = 24 * kTileRows;
 // How many floats ahead of its stores the forward pass fetches the output's cache lines.
 constexpr int64_t kWriteAhead = 1024;
 // The weights' gradients are summed in strips of this many, or half as many where that hides the latency too.
 constexpr int kStripWeights = 10;
 
+static_assert(kConvGrain % kTileRows == 0, "the last tile of a segment reads staged inputs");
+
 class Segments {
  public:
   explicit Segments(const ConvProblem& problem)
       : problem_(problem),
-        columns_(Pieces::at_most(divide_up(problem.window.columns.outputs, kSegmentPixels),
-                                 problem.window.columns.outputs, kTileRows)),
+        columns_(row_segments(problem)),
         step_(problem.window.columns.stride * problem.channels),
         stride_(spread_stride(columns_.size * step_ + problem.window.columns.size * problem.channels + kLine)) {
     const int64_t run = problem.window.columns.size * problem.channels;
@@ -73,7 +71,7 @@ class Segments {
   Pieces columns_;
   int64_t step_;
   int64_t stride_;
-  std::array<int, kMostDepth + kStripWeights> offsets_;
+  std::array<int, kFewChannelsDepth + kStripWeights> offsets_;
 };
 
 class Forward {
@@ -149,7 +147,7 @@ class WeightGradients {
   explicit WeightGradients(const ConvProblem& problem)
       : problem_(problem),
         segments_(problem),
-        chunks_(cut_into_chunks(problem, segments_.count(), divide_up(512, segments_.longest()), 1)),
+        chunks_(pixel_chunks(problem).pieces),
         stride_(round_up(problem.filters, kLine)),
         sum_floats_(round_up(problem.depth() + 1, kStripWeights) * stride_),
         partials_(round_up(chunks_.count() * problem.partial_size(), kLine)) {
@@ -220,12 +218,6 @@ class WeightGradients {
 };
 
 }  // namespace
-
-bool suits_few_channels(const ConvProblem& problem) {
-  const WindowAxis& columns = problem.window.columns;
-  return problem.channels >= 1 && problem.channels <= 3 && problem.depth() <= kMostDepth && columns.dilation == 1 &&
-         columns.stride <= columns.size && columns.outputs >= kTileRows;
-}
 
 ConvAlgorithm few_channels_forward() { return algorithm_of<Forward>(); }
 ConvAlgorithm few_channels_weight_gradients() { return algorithm_of<WeightGradients>(); }

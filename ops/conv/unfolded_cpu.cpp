@@ -2,9 +2,7 @@
 #include "ops/matmul/gemm_cpu.h"
 
 // Any convolution, as matrix products over blocks of a few dozen output pixels. A block's windows are unfolded into the
-// rows of a matrix that stays in cache. An output is one chain of multiply-adds over its window in row-major order. A
-// weight's gradient is one chain over each chunk of pixels. An input's gradient adds up one chain over the filters for
-// each window that holds it, by ascending kernel row and then output column.
+// rows of a matrix that stays in cache. order.h has the order of the sums.
 
 TRAINER_KERNELS_BEGIN
 namespace {
@@ -159,7 +157,7 @@ class WeightGradients {
       : problem_(problem),
         stride_(unfolded_stride(problem)),
         block_(block_pixels(stride_ + problem.filters)),
-        chunks_(cut_into_chunks(problem, problem.pixels(), 256, 1)),
+        chunks_(pixel_chunks(problem).pieces),
         filters_(cut_channels(problem, problem.filters, problem.filters, chunks_.count())),
         partials_(round_up(chunks_.count() * problem.partial_size(), kLine)) {
     share_.add(block_ * stride_);

@@ -3,11 +3,8 @@
 
 // 3x3 convolutions by Winograd's F(4x4, 3x3), with a quarter of the multiply-adds. The result is cut into tiles of 4x4
 // pixels, counted through all images. A block of a few dozen tiles is transformed, multiplied and transformed back
-// while it is in cache. A point of a tile is one chain of multiply-adds over the channels.
-//
-// The input's gradient is such a convolution of the output's gradient. The kernel's gradient is the product of the same
-// transformed patches with the transformed tiles of the input, so both come from one pass over the tensors. Each of its
-// points is one chain over a chunk of tiles.
+// while it is in cache. The two gradients share their patches, so both come from one pass over the tensors.
+// winograd_formulas.h has the order of the sums.
 
 TRAINER_KERNELS_BEGIN
 namespace winograd {
@@ -143,8 +140,7 @@ class Plan {
 
   void cut_work() {
     const int64_t tiles = problem_.batch * tile_rows_ * tile_columns_;
-    // A chunk ends with a transform of its sums, so chunks are short only while there are few.
-    chunks_ = Backward ? cut_into_chunks(problem_, tiles, std::clamp<int64_t>(tiles / 16, 36, 128), kTileRows)
+    chunks_ = Backward ? tile_chunks(problem_, tiles)
                        : cut_for_workers(problem_, tiles, 4 * problem_.partial_size(), kBlockTiles / 2, kTileRows);
     groups_ = cut_channels(problem_, result_.channels, kWidestGroup, chunks_.count());
   }
@@ -344,15 +340,6 @@ class Plan {
 
 }  // namespace
 }  // namespace winograd
-
-bool suits_winograd(const ConvProblem& problem) {
-  const auto fits = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
-  const WindowAxis& rows = problem.window.rows;
-  const WindowAxis& columns = problem.window.columns;
-  // The transforms pay only between many channels, and only if most of a tile lies inside the image.
-  return fits(rows) && fits(columns) && std::min(problem.channels, problem.filters) >= 8 &&
-         std::min(rows.outputs, columns.outputs) >= 3;
-}
 
 ConvAlgorithm winograd_forward() { return algorithm_of<winograd::Plan<false>>(); }
 ConvAlgorithm winograd_backward() { return algorithm_of<winograd::Plan<true>>(); }

@@ -10,6 +10,21 @@
 //   gradient of taps = to_taps(from_inputs(inputs) * from_outputs(gradient of outputs))
 //
 // The points are 0, +-5/8, +-3/2 and infinity. They cost as little as the usual 0, +-1, +-2 and round less.
+//
+// In two dimensions the result is cut into tiles of 4x4 pixels, each of which reads a patch of 6x6, and a transform
+// goes down the columns and then along the rows. Each of a tile's 36 points is a chain over the channels. The bias is
+// added to the outputs, and one whose window is blank becomes the bias exactly.
+//
+// The input's gradient is such a convolution of the output's gradient. Each point of the kernel's gradient is a chain
+// over one of the `tile_chunks` of order.h, of those patches times the input's tiles, and each chunk is transformed by
+// itself. The bias's gradient adds up a chunk's patches in order, each as the `sum_of_four` of its middle rows and then
+// of its middle columns.
+
+#if defined(__CUDACC__)
+#define TRAINER_UNROLL_LINE  // nvcc does so unasked.
+#else
+#define TRAINER_UNROLL_LINE _Pragma("GCC unroll 6")
+#endif
 
 TRAINER_KERNELS_BEGIN
 namespace winograd {
@@ -17,6 +32,7 @@ namespace winograd {
 inline constexpr int kOutputs = 4;
 inline constexpr int kTaps = 3;
 inline constexpr int kPoints = 6;
+inline constexpr int kPlanes = kPoints * kPoints;
 
 inline constexpr float kA = 0.625F;
 inline constexpr float kB = 1.5F;
@@ -89,6 +105,49 @@ TRAINER_INLINE Points<V> from_outputs(const std::array<V, kOutputs>& y) {
           fused(V(kB), odd_b, even_b),
           fused(V(-kB), odd_b, even_b),
           y[3]};
+}
+
+/// Applies `transform`, which takes `From` values, along both axes of the square that `read(row, column)` gives, and
+/// hands each result to `write(row, column, value)`.
+template <int From, class Transform, class Read, class Write>
+TRAINER_INLINE void transform_square(const Transform& transform, const Read& read, const Write& write) {
+  using Line = std::array<decltype(read(0, 0)), From>;
+  constexpr int kTo = std::tuple_size_v<decltype(transform(Line()))>;
+  std::array<Line, kTo> rows;
+  TRAINER_UNROLL_LINE
+  for (int j = 0; j < From; ++j) {
+    Line column;
+    TRAINER_UNROLL_LINE
+    for (int i = 0; i < From; ++i) column[i] = read(i, j);
+    const auto result = transform(column);
+    TRAINER_UNROLL_LINE
+    for (int i = 0; i < kTo; ++i) rows[i][j] = result[i];
+  }
+  TRAINER_UNROLL_LINE
+  for (int i = 0; i < kTo; ++i) {
+    const auto result = transform(rows[i]);
+    TRAINER_UNROLL_LINE
+    for (int j = 0; j < kTo; ++j) write(i, j, result[j]);
+  }
+}
+
+template <class V>
+TRAINER_INLINE V sum_of_four(V a, V b, V c, V d) {
+  return (a + b) + (c + d);
+}
+
+/// Bit 6 * row + column says whether that output's window is blank, given whether each pixel of the patch is
+/// `blank(row, column)`. A patch that is all blank has no noise, and gives 0.
+template <class Blank>
+TRAINER_INLINE uint64_t blank_windows(const Blank& blank) {
+  if (!blank(2, 2) && !blank(2, 3) && !blank(3, 2) && !blank(3, 3)) return 0;  // Each window holds one of these.
+  uint64_t bits = 0;
+  for (int row = 0; row < kPoints; ++row) {
+    for (int column = 0; column < kPoints; ++column) bits |= uint64_t{blank(row, column)} << (row * kPoints + column);
+  }
+  if (bits + 1 == uint64_t{1} << kPlanes) return 0;
+  bits &= bits >> 1U & bits >> 2U;
+  return bits & bits >> kPoints & bits >> 2 * kPoints;
 }
 
 }  // namespace winograd

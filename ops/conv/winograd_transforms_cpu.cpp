@@ -2,9 +2,9 @@
 
 #include "ops/kernel/math.h"
 
-// Vectors run along the channels. Every transform goes down the columns first and then along the rows. Neighbouring
-// patches overlap, so their columns are transformed once for a whole run, into a strip, which reads the images as six
-// plain streams and is also where padding and the activation's gradient come in.
+// Vectors run along the channels. Neighbouring patches overlap, so their columns are transformed once for a whole run,
+// into a strip, which reads the images as six plain streams and is also where padding and the activation's gradient
+// come in.
 
 TRAINER_KERNELS_BEGIN
 namespace winograd {
@@ -16,30 +16,6 @@ constexpr int kZerosRow = kPoints + 1;
 
 int64_t strip_stride(int64_t channels) {
   return spread_stride((longest_run(channels) * kOutputs + 2) * channels + kLine);
-}
-
-/// Applies `transform`, which takes `From` values, along both axes of the square that `read(row, column)` gives, and
-/// hands each result to `write(row, column, value)`.
-template <int From, class Transform, class Read, class Write>
-TRAINER_INLINE void transform_square(const Transform& transform, const Read& read, const Write& write) {
-  using Line = std::array<Floats, From>;
-  constexpr int kTo = std::tuple_size_v<decltype(transform(Line()))>;
-  std::array<Line, kTo> rows;
-#pragma GCC unroll 6
-  for (int j = 0; j < From; ++j) {
-    Line column;
-#pragma GCC unroll 6
-    for (int i = 0; i < From; ++i) column[i] = read(i, j);
-    const auto result = transform(column);
-#pragma GCC unroll 6
-    for (int i = 0; i < kTo; ++i) rows[i][j] = result[i];
-  }
-#pragma GCC unroll 6
-  for (int i = 0; i < kTo; ++i) {
-    const auto result = transform(rows[i]);
-#pragma GCC unroll 6
-    for (int j = 0; j < kTo; ++j) write(i, j, result[j]);
-  }
 }
 
 /// Keeps the compiler from working out, and spilling, the addresses of all 36 planes ahead of a loop.
@@ -87,7 +63,7 @@ void transform_columns(Points<const float*> rows, Points<const float*> outputs, 
     const PlaneWriter write{opaque(strip + i), stride};
 #pragma GCC unroll 6
     for (int row = 0; row < kPoints; ++row) write(row, 0, points[row]);
-    if (Totals) write(kTotalsRow, 0, (column[1] + column[2]) + (column[3] + column[4]));
+    if (Totals) write(kTotalsRow, 0, sum_of_four(column[1], column[2], column[3], column[4]));
   };
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) step(i, kLanes);
@@ -204,20 +180,6 @@ bool is_blank(const Images& images, int64_t image, int64_t row, int64_t column) 
   return true;
 }
 
-/// Bit 6 * row + column says whether that output's window is blank, for the patch with this corner. A patch that is all
-/// blank has no noise, and gives 0.
-uint64_t blank_windows(const Images& images, int64_t image, int64_t top, int64_t left) {
-  const auto blank = [&](int row, int column) { return is_blank(images, image, top + row, left + column); };
-  if (!blank(2, 2) && !blank(2, 3) && !blank(3, 2) && !blank(3, 3)) return 0;  // Each window holds one of these.
-  uint64_t bits = 0;
-  for (int row = 0; row < kPoints; ++row) {
-    for (int column = 0; column < kPoints; ++column) bits |= uint64_t{blank(row, column)} << (row * kPoints + column);
-  }
-  if (bits + 1 == uint64_t{1} << kPlanes) return 0;
-  bits &= bits >> 1U & bits >> 2U;
-  return bits & bits >> kPoints & bits >> 2 * kPoints;
-}
-
 /// Calls `visit(row, column, pixel)` for each pixel of the run that lies inside the images.
 template <class Visit>
 TRAINER_INLINE void for_each_pixel(const Images& images, const Run& run, const Visit& visit) {
@@ -246,12 +208,12 @@ void transform_patches(const Source& source, const Run& run, float* strip, const
                         {planes.data + row * kPoints * planes.plane_stride, planes.row_stride, planes.plane_stride});
   }
   for (int64_t i = 0; i < channels && totals != nullptr; i += kLanes) {
-    Floats sum = 0.0F;
+    Floats sum = load(totals + i);
     for (int64_t tile = 0; tile < tiles; ++tile) {
       const float* const from = strip + kTotalsRow * stride + (tile * kOutputs + 1) * channels + i;
-      sum = sum + ((load(from) + load(from + channels)) + (load(from + 2 * channels) + load(from + 3 * channels)));
+      sum = sum + sum_of_four(load(from), load(from + channels), load(from + 2 * channels), load(from + 3 * channels));
     }
-    store(load(totals + i) + sum, totals + i);
+    store(sum, totals + i);
   }
 }
 
@@ -280,8 +242,9 @@ void restore_blanks(const Source& source, const Epilogue& epilogue, const Run& r
                     const Images& images) {
   for (Run tile{run.image, run.row, run.column, 1}; tile.column < run.column + run.tiles * kOutputs;
        tile.column += kOutputs) {
-    const uint64_t blank =
-        blank_windows(source.images, tile.image, tile.row - source.margin, tile.column - source.margin);
+    const uint64_t blank = blank_windows([&](int row, int column) {
+      return is_blank(source.images, tile.image, tile.row - source.margin + row, tile.column - source.margin + column);
+    });
     if (blank == 0) continue;
     for_each_pixel(images, tile, [&](int64_t row, int64_t column, float* pixel) {
       if ((blank >> (row * kPoints + column) & 1U) == 0) return;

@@ -8,8 +8,6 @@
 TRAINER_KERNELS_BEGIN
 namespace winograd {
 
-inline constexpr int kPlanes = kPoints * kPoints;
-
 struct Images {
   float* data;
   int64_t height;

@@ -22,7 +22,7 @@ struct Pool2DForward : Pooling {
 };
 
 /// x and y (both absent for Average), the gradient of y -> that of x, overwritten. With Max, a window's gradient goes
-/// to its first input that equals y or is a NaN. An input adds up its windows' shares in row-major order.
+/// to its first input that equals y or is a NaN. An input adds its windows' shares to 0 in row-major order.
 struct Pool2DBackward : Pooling {
   static constexpr const char* kName = "pool2d_gradient";
 };

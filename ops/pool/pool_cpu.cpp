@@ -88,6 +88,7 @@ void spread_gradient(const Window& window, const Call& call, int64_t image, int6
           channels, [&](int64_t channel, int64_t lanes) __attribute__((always_inline)) {
             Floats unspent = load(gradient + output + channel, lanes);
             if (Which == Kind::Average) unspent = unspent / static_cast<float>(rows.count * columns.count);
+            if (Pairs) unspent = unspent + 0.0F;  // As a sum would, this makes +0 of -0.
             const Floats largest = Which == Kind::Max ? load(y + output + channel, lanes) : 0.0F;
             for (int64_t i = 0; i < rows.count; ++i) {
               for (int64_t j = 0; j < columns.count; ++j) {

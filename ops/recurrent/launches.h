@@ -48,7 +48,7 @@ struct RecurrentForward {
 /// goes on from the previous h's. A masked step has gate gradients of 0, and its x counts as 0.
 ///
 /// The gradient of x is a chain over the columns of the kernel. Those of the weights and biases are a chain over each
-/// stretch of `sample_chunk` samples, which are numbered row * time + position, and then a sum of those in order.
+/// stretch of `sample_chunk` samples, which are numbered row * time + position, and those are added to 0 in order.
 struct RecurrentBackward {
   static constexpr const char* kName = "recurrent_backward";
   /// The first four are those of RecurrentForward. An absent gradient stands for zeros.

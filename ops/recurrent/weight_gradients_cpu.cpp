@@ -121,8 +121,8 @@ void WeightGradients::add_chunks(int side, int64_t row) const {
   if (chunks_ == 0) return copy_floats(nullptr, result, width);
   const auto add = [&, chunks = chunks_](const float* from, float* to, int64_t count) {
     for (int64_t i = 0; i < count; i += kLanes) {
-      Floats sum = load(from + i);
-      for (int64_t chunk = 1; chunk < chunks; ++chunk) sum = sum + load(from + chunk * chunk_stride + i);
+      Floats sum = 0.0F;
+      for (int64_t chunk = 0; chunk < chunks; ++chunk) sum = sum + load(from + chunk * chunk_stride + i);
       store(sum, to + i, count - i);
     }
   };

@@ -3,6 +3,7 @@
 #include <cudnn.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -120,6 +121,23 @@ cudnnStatus_t query_workspace(cudnnHandle_t handle, const Request& request, std:
   return with_handle(handle, [&] {
     expect_valid(bytes != nullptr);
     *bytes = workspace_bytes(request, shape_of(request));
+  });
+}
+
+/// The list is sorted by speed with the refusals last. Here the fastest is algorithm 0, which backward adds with
+/// atomics.
+template <class Estimate>
+cudnnStatus_t rank_algorithms(cudnnHandle_t handle, Request request, int room, int* count, Estimate* estimates) {
+  return with_handle(handle, [&] {
+    expect_valid(room > 0 && count != nullptr && estimates != nullptr);
+    const Convolution shape = shape_of(request);
+    *count = std::min(room, 3);
+    for (request.algorithm = 0; request.algorithm < *count; ++request.algorithm) {
+      Estimate& estimate = estimates[request.algorithm] = {};
+      estimate.algo = static_cast<decltype(estimate.algo)>(request.algorithm);
+      estimate.status = request.algorithm < 2 ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+      estimate.memory = workspace_bytes(request, shape);
+    }
   });
 }
 
@@ -248,6 +266,30 @@ cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t convolu
 cudnnStatus_t cudnnGetConvolution2dForwardOutputDim(cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t x,
                                                     cudnnFilterDescriptor_t filter, int* n, int* c, int* h, int* w) {
   return REAL(cudnnGetConvolution2dForwardOutputDim)(convolution, x, filter, n, c, h, w);
+}
+
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
+                                                     cudnnFilterDescriptor_t w,
+                                                     cudnnConvolutionDescriptor_t convolution,
+                                                     cudnnTensorDescriptor_t y, int room, int* count,
+                                                     cudnnConvolutionFwdAlgoPerfStruct* estimates) {
+  return rank_algorithms(handle, {Pass::Forward, 0, x, w, y, convolution}, room, count, estimates);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t handle, cudnnFilterDescriptor_t w,
+                                                          cudnnTensorDescriptor_t dy,
+                                                          cudnnConvolutionDescriptor_t convolution,
+                                                          cudnnTensorDescriptor_t dx, int room, int* count,
+                                                          cudnnConvolutionBwdDataAlgoPerfStruct* estimates) {
+  return rank_algorithms(handle, {Pass::Data, 0, dx, w, dy, convolution}, room, count, estimates);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
+                                                            cudnnTensorDescriptor_t dy,
+                                                            cudnnConvolutionDescriptor_t convolution,
+                                                            cudnnFilterDescriptor_t dw, int room, int* count,
+                                                            cudnnConvolutionBwdFilterAlgoPerfStruct* estimates) {
+  return rank_algorithms(handle, {Pass::Filter, 0, x, dw, dy, convolution}, room, count, estimates);
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, cudnnTensorDescriptor_t x,

@@ -4,12 +4,13 @@
 #include <random>
 
 #include "tests/ops/cases/case.h"
+#include "tests/support/determinism.h"
 
 // Each row of the table must agree with its float64 reference, and its gradients with finite differences of that
 // reference. Its outputs and gradients must then have the same bits on every instruction set, on 1 to 4 threads, for
 // inputs in another layout and when replayed, and its outputs the same bits in a smaller batch. On a GPU they must
 // agree with the CPU's, and layout and batch size may change the last bits, because cuBLAS and cuDNN choose kernels by
-// them.
+// them. Under Determinism::Invariant none of that may change a bit, and the GPU must have the CPU's.
 
 namespace trainer::test {
 
@@ -128,6 +129,14 @@ class Table : public testing::TestWithParam<Case> {
     return evaluate(inputs);
   }
 
+  void expect_the_cpus_bits(const char* what) const {
+    const DeterminismScope mode(Determinism::Reproducible);
+    const Tensors expected = evaluate_on_cpu();
+    ASSERT_EQ(expected.size(), results_.size());
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(same_bits(results_[i], expected[i])) << "result " << i << what;
+  }
+
   void expect_same_bits_in_a_smaller_batch(const Range& rows) const {
     Tensors inputs = inputs_;
     bool batched = false;
@@ -135,7 +144,7 @@ class Table : public testing::TestWithParam<Case> {
       if (GetParam().inputs[i].batched) inputs[i] = slice(inputs[i], 0, rows);
       batched = batched || GetParam().inputs[i].batched;
     }
-    if (!batched || current_device() != Device::cpu()) return;
+    if (!batched || (current_device() != Device::cpu() && determinism() != Determinism::Invariant)) return;
     const Tensors outputs = GetParam().run(inputs);
     for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(same_bits(outputs[i], slice(results_[i], 0, rows)));
   }
@@ -178,7 +187,32 @@ TEST_P(Table, GivesTheSameBits) {
   expect_same_bits_in_a_smaller_batch({.step = 2});
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Table, testing::ValuesIn(all_cases()), [](const auto& row) { return row.param.name; });
+/// The CPU's kernels are the same in every mode, so what the tests above show of them holds here too.
+class InvariantTable : public Table {
+  DeterminismScope mode_{Determinism::Invariant};
+};
+
+TEST_P(InvariantTable, GivesTheCpusBits) {
+  expect_the_cpus_bits("");
+  if (current_device() == Device::cpu()) return;
+  EXPECT_TRUE(repeats(column_major_inputs())) << "column-major inputs";
+  expect_same_bits_in_a_smaller_batch({.start = -1});
+
+  // Masks and ReLUs make zeros of both signs, in which two ways to add the same terms differ most easily.
+  const auto thinned = [&](const Tensor& x) { return x * (draw({x.shape()}) > 0.8F); };
+  for (Tensor& weights : weights_) weights = thinned(weights);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (differentiated(i) && GetParam().inputs[i].low < 0 && GetParam().inputs[i].high > 0)
+      inputs_[i] = thinned(inputs_[i]);
+  }
+  results_ = evaluate(inputs_);
+  expect_the_cpus_bits(" among zeros");
+}
+
+std::string name_of(const testing::TestParamInfo<Case>& row) { return row.param.name; }
+
+INSTANTIATE_TEST_SUITE_P(All, Table, testing::ValuesIn(all_cases()), name_of);
+INSTANTIATE_TEST_SUITE_P(All, InvariantTable, testing::ValuesIn(all_cases()), name_of);
 
 }  // namespace
 

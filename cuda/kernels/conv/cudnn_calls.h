@@ -9,7 +9,8 @@ namespace trainer::cuda {
 
 /// One pass as cuDNN sees it: every size fits an int and none is 0, both margins of an axis are equal, the kernel is
 /// [filters, height, width, channels] and the operands are aligned to 16 bytes. The algorithm is the first of a fixed
-/// list of deterministic ones that cuDNN accepts, with no TF32.
+/// list of deterministic ones that cuDNN accepts, with no TF32. Determinism::Fast allows TF32, and first tries all
+/// algorithms in the order of cuDNN's own estimate of their speed.
 class CudnnPass {
  public:
   CudnnPass(Pass pass, const ConvSizes& sizes);
@@ -27,7 +28,10 @@ class CudnnPass {
   template <class Struct>
   static Owned<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destroy)(Struct*));
   static Owned<cudnnTensorStruct> describe(const Shape& images);
+  std::vector<int> ask_ranking() const;
+  const std::vector<int>& ranking(const ConvSizes& sizes) const;
   cudnnStatus_t ask_workspace(size_t* bytes) const;
+  bool choose(const std::vector<int>& algorithms, size_t most_bytes);
 
   Pass pass_;
   cudnnHandle_t handle_;
@@ -35,7 +39,7 @@ class CudnnPass {
   Owned<cudnnTensorStruct> y_;
   Owned<cudnnFilterStruct> kernel_;
   Owned<cudnnConvolutionStruct> convolution_;
-  cudnnConvolutionFwdAlgo_t forward_algorithm_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+  int algorithm_ = 0;  ///< Of the enumeration for the pass.
   std::optional<int64_t> workspace_bytes_;
 };
 

@@ -35,7 +35,7 @@ int64_t images_at_once(const ConvSizes& sizes) {
   }
   const int64_t image = std::max(sizes.x().slice(1).elements(), sizes.y().slice(1).elements());
   const int64_t most = std::min(kMostElements / image, kMostImages);
-  return sizes.images <= most ? sizes.images : most / kAlignedFloats * kAlignedFloats;
+  return sizes.batch <= most ? sizes.batch : most / kAlignedFloats * kAlignedFloats;
 }
 
 /// The leading corner, of this shape, of a contiguous array of the shape `whole`.
@@ -45,10 +45,10 @@ class Adapter {
  public:
   Adapter(Pass pass, const ConvSizes& sizes, float* scratch)
       : pass_(pass), sizes_(sizes), piece_(with_equal_margins(sizes)), parts_(reinterpret_cast<std::byte*>(scratch)) {
-    piece_.images = images_at_once(piece_);
-    if (piece_.images == 0) return;
+    piece_.batch = images_at_once(piece_);
+    if (piece_.batch == 0) return;
     whole_.emplace(pass, piece_);
-    if (ConvSizes rest = piece_; (rest.images = sizes.images % piece_.images) > 0) rest_.emplace(pass, rest);
+    if (ConvSizes rest = piece_; (rest.batch = sizes.batch % piece_.batch) > 0) rest_.emplace(pass, rest);
     if (!is_possible()) return;
     // Whether an input is aligned is not known while the workspace is being sized.
     staged_ = {parts_.take(pass != Pass::X || is_extended() ? piece_.x().elements() : 0),
@@ -65,7 +65,7 @@ class Adapter {
     const View kernel = corner(operands.kernel, shape, shape);
     const View transposed{staged_.kernel, shape, {shape[1] * shape[2], shape[2], 1, shape[0] * shape[1] * shape[2]}};
     if (pass_ != Pass::Kernel) copy(kernel, transposed);
-    for (int64_t first = 0; first < sizes_.images; first += piece_.images) {
+    for (int64_t first = 0; first < sizes_.batch; first += piece_.batch) {
       if (!run_piece(first, operands)) return false;
     }
     if (pass_ == Pass::Kernel) copy(transposed, kernel);
@@ -77,7 +77,7 @@ class Adapter {
   bool is_extended() const { return piece_.x().slice(1) != sizes_.x().slice(1); }
 
   bool run_piece(int64_t first, const ConvOperands& operands) const {
-    const int64_t images = std::min(piece_.images, sizes_.images - first);
+    const int64_t images = std::min(piece_.batch, sizes_.batch - first);
     const auto part = [&](float* data, const Shape& all) {
       return corner(data + first * all.slice(1).elements(), all.with(0, images), all);
     };
@@ -87,11 +87,11 @@ class Adapter {
     const bool stages_x = is_extended() || !is_aligned(x.data, kAlignedFloats * sizeof(float));
     const bool stages_y = !is_aligned(y.data, kAlignedFloats * sizeof(float));
     if (pass_ != Pass::X && is_extended() && first == 0) {
-      TRAINER_CUDA(cudaMemsetAsync, staged_.x, 0, piece_.x().elements() * sizeof(float), context().stream);
+      fill_with_zeros(staged_.x, piece_.x().elements());
     }
     if (pass_ != Pass::X && stages_x) copy(x, staged_x);
     if (stages_y) copy(y, corner(staged_.y, y.shape, y.shape));
-    const CudnnPass& call = images == piece_.images ? *whole_ : *rest_;
+    const CudnnPass& call = images == piece_.batch ? *whole_ : *rest_;
     if (!call.run({stages_x ? staged_.x : x.as(), staged_.kernel, stages_y ? staged_.y : y.as()},
                   pass_ == Pass::Kernel && first > 0, workspace_)) {
       return false;

@@ -1,11 +1,12 @@
-#include "cuda/kernels/recurrent/resident.cuh"
+#include "cuda/kernels/recurrent/whole_rows.cuh"
 #include "cuda/kernels/sum_rows.h"
 #include "cuda/kernels/workspace.h"
 
-// Each block carries the state gradients of whole rows from the last step to the first in one launch: see resident.cuh.
-// For a layer too wide for that, each step is one kernel for the cell and a product on cuBLAS. Both leave each sample's
-// gate gradients and previous h in the workspace. The gradients of x and the weights are then products over all
-// samples, which cuBLAS cuts up as it sees fit, so `sample_chunk` plays no part.
+// Each block carries the state gradients of whole rows from the last step to the first in one launch: see
+// whole_rows.cuh. For a layer too wide for that, each step is one kernel for the cell and a product. Both leave each
+// sample's gate gradients and previous h in the workspace. The gradients of x and the weights are then products over
+// all samples. Only under Determinism::Invariant are the sums in the order of launches.h, and does `sample_chunk` play
+// a part.
 
 namespace trainer::cuda {
 namespace {
@@ -39,7 +40,7 @@ class UnitGradient {
 
   /// What the cell's gradient does not read, the compiler does not load.
   TRAINER_DEVICE Arrival fetch(int64_t step) const {
-    Arrival arrival{};
+    Arrival arrival{{}, kNoTerm, false};
 #pragma unroll
     for (int i = 0; i < Cell::kStates; ++i) arrival.cell.previous[i] = saved(step, Cell::value_of_state(i));
 #pragma unroll
@@ -53,7 +54,7 @@ class UnitGradient {
 
   /// All of a step but the product of the result's `recurrent` and the recurrent kernel.
   TRAINER_DEVICE scalar::CellGradients<Cell, float> retreat(int64_t step, const Arrival& arrival) {
-    add_to_h(arrival.gradient);
+    h() += arrival.gradient;
     scalar::CellGradients<Cell, float> result{};
     if (arrival.is_live) {
       result = Cell::gradients(arrival.cell, states_);
@@ -70,7 +71,7 @@ class UnitGradient {
     return result;
   }
 
-  TRAINER_DEVICE void add_to_h(float gradient) { states_[0] += gradient; }
+  TRAINER_DEVICE float& h() { return states_[0]; }
   TRAINER_DEVICE void finish() const { layer_.states.store(row_ * layer_.units + unit_, states_); }
 
  private:
@@ -86,9 +87,9 @@ class UnitGradient {
   float states_[Cell::kStates] = {};
 };
 
-template <class Cell, int Capacity>
-__global__ void __launch_bounds__((Resident<Cell, Capacity>::kThreads), 1) unwind_rows(Backward layer) {
-  const Resident<Cell, Capacity> weights(layer, false);
+template <class Cell, class Weights>
+__global__ void __launch_bounds__(Weights::kThreads, 1) unwind_rows(Backward layer) {
+  const Weights weights(layer, false);
   const bool has_unit = threadIdx.x < layer.units;
   for (int64_t row = blockIdx.x; row < layer.batch; row += gridDim.x) {
     UnitGradient<Cell> unit(layer, row, threadIdx.x);
@@ -103,11 +104,7 @@ __global__ void __launch_bounds__((Resident<Cell, Capacity>::kThreads), 1) unwin
 #pragma unroll
         for (int gate = 0; gate < Cell::kGates; ++gate) weights.set(gate, gradients.recurrent[gate]);
       }
-      weights.template multiply<true>();
-#pragma unroll
-      for (int gate = 0; gate < Cell::kGates; ++gate) {
-        if (has_unit) unit.add_to_h(weights.sum(gate));
-      }
+      unit.h() = weights.multiply_back(unit.h());
     }
     if (has_unit) unit.finish();
   }
@@ -132,9 +129,9 @@ __global__ void clear_masked(Sequence layer, const float* __restrict__ x, float*
 
 template <class Cell>
 void unwind_sequence(Backward layer) {
-  const bool is_resident = visit_capacity<Cell>(layer.units, [&](auto capacity) {
-    constexpr int kCapacity = decltype(capacity)::value;
-    launch_resident<Resident<Cell, kCapacity>>(unwind_rows<Cell, kCapacity>, layer);
+  const bool is_resident = visit_weights<Cell>(layer, [&](auto type) {
+    using Weights = typename decltype(type)::type;
+    launch_whole_rows<Weights>(unwind_rows<Cell, Weights>, layer);
   });
   if (is_resident) return;
   for_each_stretch(layer, 1, [&] {
@@ -142,7 +139,7 @@ void unwind_sequence(Backward layer) {
     if (layer.time == 0) return;
     const int64_t stride = Cell::kBiases * layer.width;
     const float* const recurrent = layer.gates + (layer.sample(0, layer.begin) + 1) * stride - layer.width;
-    multiply(layer.batch, layer.units, layer.width, {recurrent, layer.time * stride},
+    multiply(layer, layer.batch, layer.units, layer.width, {recurrent, layer.time * stride},
              {layer.recurrent_kernel, 1, layer.width}, layer.states.to[0], true);
   });
 }
@@ -156,7 +153,10 @@ struct Parts : Workspace {
     for (float*& state : states) state = take(layer.batch * layer.units);
     const bool clears = call.inputs[Op::kMask].present && call.outputs[Op::kKernelGradient].present;
     cleared_x = take(clears ? layer.samples() * layer.features : 0);
-    scratch = take(sum_rows_scratch(layer.samples(), stride));
+    chunks = {{layer.samples(), op.sample_chunk}};
+    scratch = take(call.determinism == Determinism::Invariant
+                       ? chunks.count() * std::max(std::max(layer.features, layer.units) * layer.width, stride)
+                       : sum_rows_scratch(layer.samples(), stride));
   }
 
   int64_t stride;  ///< Of `gates`.
@@ -164,14 +164,29 @@ struct Parts : Workspace {
   float* previous_h;
   float* states[kMostStates];
   float* cleared_x;
+  scalar::Chunks chunks{};
   float* scratch;
 };
+
+/// inputs: [samples, rows], gates: [samples, width] -> [rows, width].
+void kernel_gradient(const Sequence& layer, const Parts& parts, const float* inputs, int64_t rows,
+                     const Matrices& gates, float* result) {
+  const Matrices transposed{inputs, 1, rows};
+  if (layer.determinism != Determinism::Invariant) {
+    return multiply(layer, rows, layer.width, layer.samples(), transposed, gates, result);
+  }
+  multiply_in_chunks(
+      {rows, layer.width, layer.samples(), transposed, gates, parts.scratch, layer.width, rows * layer.width},
+      parts.chunks);
+  add_chunks(parts.scratch, parts.chunks.count(), rows * layer.width, result);
+}
 
 void sum_over_samples(const Sequence& layer, const Parts& parts, const Call& call) {
   const int64_t samples = layer.samples();
   const Matrices input{parts.gates, parts.stride};
   if (const View& result = call.outputs[Op::kXGradient]; result.present) {
-    multiply(samples, layer.features, layer.width, input, {call.inputs[Op::kKernel].as(), 1, layer.width}, result.as());
+    multiply(layer, samples, layer.features, layer.width, input, {call.inputs[Op::kKernel].as(), 1, layer.width},
+             result.as());
   }
   if (const View& result = call.outputs[Op::kKernelGradient]; result.present) {
     const float* x = call.inputs[Op::kX].as();
@@ -179,14 +194,18 @@ void sum_over_samples(const Sequence& layer, const Parts& parts, const Call& cal
       launch(clear_masked, threads_for(samples * layer.features), layer, x, parts.cleared_x);
       x = parts.cleared_x;
     }
-    multiply(layer.features, layer.width, samples, {x, 1, layer.features}, input, result.as());
+    kernel_gradient(layer, parts, x, layer.features, input, result.as());
   }
   if (const View& result = call.outputs[Op::kRecurrentKernelGradient]; result.present) {
     const Matrices recurrent{samples > 0 ? parts.gates + (parts.stride - layer.width) : nullptr, parts.stride};
-    multiply(layer.units, layer.width, samples, {parts.previous_h, 1, layer.units}, recurrent, result.as());
+    kernel_gradient(layer, parts, parts.previous_h, layer.units, recurrent, result.as());
   }
   if (const View& result = call.outputs[Op::kBiasGradient]; result.present) {
-    sum_rows(parts.gates, samples, parts.stride, result.as(), parts.scratch);
+    if (layer.determinism == Determinism::Invariant) {
+      sum_rows_in_chunks(parts.gates, parts.chunks, parts.stride, result.as(), parts.scratch);
+    } else {
+      sum_rows(parts.gates, samples, parts.stride, result.as(), parts.scratch);
+    }
   }
 }
 

@@ -1,9 +1,9 @@
-#include "cuda/kernels/recurrent/resident.cuh"
+#include "cuda/kernels/recurrent/whole_rows.cuh"
 #include "cuda/kernels/workspace.h"
 
-// cuBLAS multiplies all of x by the kernel. Then each block carries whole rows through the sequence in one launch: see
-// resident.cuh. For a layer too wide for that, each step is a product on cuBLAS and one kernel for the cell. The sums
-// are in those two's orders, not the CPU's.
+// All of x is multiplied by the kernel. Then each block carries whole rows through the sequence in one launch: see
+// whole_rows.cuh. For a layer too wide for that, each step is a product and one kernel for the cell. Only under
+// Determinism::Invariant are the sums in the order of launches.h.
 
 namespace trainer::cuda {
 namespace {
@@ -35,7 +35,7 @@ class Unit {
     layer_.states.load(row_ * layer_.units + unit_, states_);
 #pragma unroll
     for (int i = 0; i < Cell::kBiases * Cell::kGates; ++i) {
-      bias_[i] = layer_.bias != nullptr ? layer_.bias[i * layer_.units + unit_] : 0.0F;
+      bias_[i] = layer_.bias != nullptr ? layer_.bias[i * layer_.units + unit_] : kNoTerm;
     }
     if (layer_.begin > 0 || layer_.saved == nullptr) return;
 #pragma unroll
@@ -91,9 +91,9 @@ class Unit {
   float bias_[Cell::kBiases * Cell::kGates] = {};
 };
 
-template <class Cell, int Capacity>
-__global__ void __launch_bounds__((Resident<Cell, Capacity>::kThreads), 1) run_rows(Forward layer) {
-  const Resident<Cell, Capacity> weights(layer, true);
+template <class Cell, class Weights>
+__global__ void __launch_bounds__(Weights::kThreads, 1) run_rows(Forward layer) {
+  Weights weights(layer, true);
   const bool has_unit = threadIdx.x < layer.units;
   for (int64_t row = blockIdx.x; row < layer.batch; row += gridDim.x) {
     Unit<Cell> unit(layer, row, threadIdx.x);
@@ -105,8 +105,9 @@ __global__ void __launch_bounds__((Resident<Cell, Capacity>::kThreads), 1) run_r
       if (has_unit) weights.set(0, unit.h());
       // A step ahead, because memory takes about as long as a step.
       if (has_unit && step + 1 < layer.end) next = unit.fetch(step + 1);
-      weights.template multiply<false>();
-      if (has_unit) unit.advance(step, arrival, [&](int gate) { return weights.sum(gate); });
+      weights.multiply();
+      const bool has_h = step > 0 || layer.states.from[0] != nullptr;
+      if (has_unit) unit.advance(step, arrival, [&](int gate) { return has_h ? weights.sum(gate) : 0.0F; });
     }
     if (has_unit) unit.finish();
   }
@@ -130,14 +131,14 @@ __global__ void run_step(Forward layer, const float* __restrict__ products) {
 
 template <class Cell>
 void run_sequence(Forward layer, float* products) {
-  const bool is_resident = visit_capacity<Cell>(layer.units, [&](auto capacity) {
-    constexpr int kCapacity = decltype(capacity)::value;
-    launch_resident<Resident<Cell, kCapacity>>(run_rows<Cell, kCapacity>, layer);
+  const bool is_resident = visit_weights<Cell>(layer, [&](auto type) {
+    using Weights = typename decltype(type)::type;
+    launch_whole_rows<Weights>(run_rows<Cell, Weights>, layer);
   });
   if (is_resident) return;
   for_each_stretch(layer, 1, [&] {
     const float* const h = layer.states.from[0];
-    multiply(layer.batch, layer.width, h != nullptr ? layer.units : 0, {h, layer.units},
+    multiply(layer, layer.batch, layer.width, h != nullptr ? layer.units : 0, {h, layer.units},
              {layer.recurrent_kernel, layer.width}, products);
     launch(run_step<Cell>, threads_for(layer.batch * layer.units), layer, products);
   });
@@ -157,7 +158,7 @@ void run(const Op& op, const Call& call) {
   const Sequence sizes = sequence_of(op, call);
   if (sizes.batch == 0 || sizes.units == 0) return;
   const Parts parts(sizes, call.workspace);
-  multiply(sizes.samples(), sizes.width, sizes.features, {call.inputs[Op::kX].as(), sizes.features},
+  multiply(sizes, sizes.samples(), sizes.width, sizes.features, {call.inputs[Op::kX].as(), sizes.features},
            {call.inputs[Op::kKernel].as(), sizes.width}, parts.input_sums);
   Forward layer{sizes,
                 parts.input_sums,

@@ -22,6 +22,9 @@ class Resident {
  public:
   static constexpr int kThreads = Capacity * kSlices;
 
+  static int threads(int64_t /*units*/) { return kThreads; }
+  static int64_t shared_bytes(int64_t /*units*/) { return sizeof(Shared); }
+
   struct Shared {
     alignas(16) float vectors[Cell::kGates][Capacity];
     float sums[kSlices][Cell::kGates][Capacity];
@@ -54,9 +57,28 @@ class Resident {
   /// The first threads each compute a unit's cell. Only they may call `set` and `sum`.
   TRAINER_DEVICE void set(int vector, float value) const { shared().vectors[vector][threadIdx.x] = value; }
 
-  /// The whole block multiplies each gate's matrix by the first vector, or by a vector of its own.
+  /// The whole block multiplies the first vector by each gate's matrix, for `sum` to give.
+  TRAINER_DEVICE void multiply() const { multiply_slices<false>(); }
+
+  TRAINER_DEVICE float sum(int gate) const {
+    float total = shared().sums[0][gate][threadIdx.x];
+#pragma unroll
+    for (int slice = 1; slice < kSlices; ++slice) total += shared().sums[slice][gate][threadIdx.x];
+    return total;
+  }
+
+  /// The whole block multiplies each gate's vector by the transpose of its matrix. Returns `start` plus the unit's
+  /// sums.
+  TRAINER_DEVICE float multiply_back(float start) const {
+    multiply_slices<true>();
+#pragma unroll
+    for (int gate = 0; gate < Cell::kGates; ++gate) start += slice_ == 0 ? sum(gate) : 0.0F;
+    return start;
+  }
+
+ private:
   template <bool VectorForEachGate>
-  TRAINER_DEVICE void multiply() const {
+  TRAINER_DEVICE void multiply_slices() const {
     __syncthreads();
     float sums[Cell::kGates] = {};
 #pragma unroll
@@ -74,14 +96,6 @@ class Resident {
     __syncthreads();
   }
 
-  TRAINER_DEVICE float sum(int gate) const {
-    float total = shared().sums[0][gate][threadIdx.x];
-#pragma unroll
-    for (int slice = 1; slice < kSlices; ++slice) total += shared().sums[slice][gate][threadIdx.x];
-    return total;
-  }
-
- private:
   static TRAINER_DEVICE Shared& shared() { return *shared_memory<Shared>(); }
 
   TRAINER_DEVICE float4 weights(int gate, int k) const {
@@ -93,38 +107,5 @@ class Resident {
   int slice_ = threadIdx.x / Capacity;
   float weights_[kHeldGates][kDepth];
 };
-
-/// Calls `visit` with the smallest capacity that holds the layer, as a type. False if this card has none.
-template <class Cell, class Visit>
-bool visit_capacity(int64_t units, const Visit& visit) {
-  const auto attempt = [&](auto capacity) {
-    constexpr int kSharedBytes = sizeof(typename Resident<Cell, decltype(capacity)::value>::Shared);
-    const bool fits = units <= capacity && kSharedBytes <= context().properties.shared_bytes;
-    if (fits) visit(capacity);
-    return fits;
-  };
-  // 104 is the most that an LSTM can have with 48 KiB of shared memory.
-  return attempt(std::integral_constant<int, 32>()) || attempt(std::integral_constant<int, 64>()) ||
-         attempt(std::integral_constant<int, 104>()) || attempt(std::integral_constant<int, 128>());
-}
-
-/// The whole sequence, unless the card would kill a long kernel. Then a launch lasts some milliseconds.
-inline int64_t steps_per_launch(const Sequence& layer) {
-  constexpr int64_t kStepsOfAMultiprocessor = 1024;
-  const Properties& card = context().properties;
-  if (!card.kills_long_kernels) return layer.time;
-  return divide_up(kStepsOfAMultiprocessor, divide_up(layer.batch, card.multiprocessors));
-}
-
-/// Takes the whole sequence through a kernel that has a block for each row, and a `Weights` in each block.
-template <class Weights, class Layer>
-void launch_resident(void (*kernel)(Layer), Layer layer) {
-  constexpr int kSharedBytes = sizeof(typename Weights::Shared);
-  if constexpr (kSharedBytes > 48 << 10) {
-    TRAINER_CUDA(cudaFuncSetAttribute, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
-  }
-  const Grid grid{blocks_for(layer.batch).blocks, Weights::kThreads, kSharedBytes};
-  for_each_stretch(layer, steps_per_launch(layer), [&] { launch(kernel, grid, layer); });
-}
 
 }  // namespace trainer::cuda

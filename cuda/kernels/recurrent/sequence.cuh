@@ -1,17 +1,21 @@
 #pragma once
 
-#include "cuda/cublas.h"
 #include "cuda/kernels/launch.cuh"
+#include "cuda/kernels/products.h"
 #include "ops/recurrent/formulas.h"
 
 // What the two directions of a recurrent layer share.
 
 namespace trainer::cuda {
 
+/// Stands for a term that is absent. Unlike +0, adding it changes no bit, not even the sign of a zero.
+inline constexpr float kNoTerm = -0.0F;
+
 /// The sizes of a layer, and the steps that one launch takes.
 struct Sequence {
   int64_t batch, time, features, units, width;
   bool go_backwards;
+  Determinism determinism;
   const bool* mask;
   const float* recurrent_kernel;
   int64_t begin = 0;
@@ -40,6 +44,7 @@ Sequence sequence_of(const Op& op, const Call& call) {
           weights.shape[0],
           weights.shape[1],
           op.go_backwards,
+          call.determinism,
           call.inputs[Op::kMask].template as<bool>(),
           weights.as()};
 }
@@ -74,13 +79,13 @@ void for_each_stretch(Layer& layer, int64_t most, const Queue& queue) {
 }
 
 /// Queues a product in which any size may be 0. The rows of c lie side by side.
-inline void multiply(int64_t rows, int64_t columns, int64_t depth, const Matrices& a, const Matrices& b, float* c,
-                     bool accumulate = false) {
+inline void multiply(const Sequence& layer, int64_t rows, int64_t columns, int64_t depth, const Matrices& a,
+                     const Matrices& b, float* c, bool accumulate = false) {
   if (rows == 0 || columns == 0) return;
   if (depth > 0) {
-    context().cublas.multiply({rows, columns, depth, a, b, c, columns, 0, 1, accumulate}, context().stream);
+    multiply({rows, columns, depth, a, b, c, columns, 0, 1, accumulate}, layer.determinism);
   } else if (!accumulate) {
-    TRAINER_CUDA(cudaMemsetAsync, c, 0, rows * columns * sizeof(float), context().stream);
+    fill_with_zeros(c, rows * columns);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/update/update.h"
+#include "tests/support/determinism.h"
 #include "tests/support/expect.h"
 #include "trainer/trainer.h"
 
@@ -142,6 +143,39 @@ TEST(Kernels, UpdatesOfMoreTensorsThanOneLaunchHolds) {
       const Tensor steps = zeros({}, DType::Int64);
       for (int step = 0; step < 2; ++step) update_parameters(rule, full({}, 0.01), steps, gradients, state);
       return state;
+    });
+  }
+}
+
+TEST(Kernels, InvariantConvolutionsOfImagesWithBlankParts) {
+  const DeterminismScope mode(Determinism::Invariant);
+  for (const Activation activation : {Activation::Linear, Activation::Relu, Activation::Tanh}) {
+    expect_the_cpus_bits([&] {
+      const Tensor x = pad(noise({2, 3, 4, 9}), {{0, 0}, {9, 4}, {5, 8}, {0, 0}});
+      const Tensor kernel = noise({3, 3, 9, 8}, 2);
+      return Tensors{conv2d(x, kernel, {}, {.activation = activation}),
+                     conv2d(x, kernel, noise({8}, 3), {.padding = Padding::Same, .activation = activation})};
+    });
+  }
+}
+
+TEST(Kernels, InvariantProductsAtTheEndsOfTheRange) {
+  const DeterminismScope mode(Determinism::Invariant);
+  for (const float scale : {1e-19F, 1e-25F, 1e19F}) {
+    SCOPED_TRACE(scale);
+    expect_the_cpus_bits([&] {
+      const Tensors inputs{(noise({2, 6, 7, 9}) * scale).set_requires_grad(),
+                           (noise({3, 3, 9, 8}, 2) * scale).set_requires_grad(),
+                           (noise({9, 5}, 3) * scale).set_requires_grad()};
+      Tensors results;
+      for (const Tensor& y : {conv2d(inputs[0], inputs[1]), conv2d(inputs[0], inputs[1], {}, {.strides = 2}),
+                              matmul(inputs[0], inputs[2])}) {
+        results.push_back(y);
+        for (const Tensor& gradient : gradients(y, inputs, {.output_gradient = noise(y.shape(), 4) * scale})) {
+          results.push_back(gradient);
+        }
+      }
+      return results;
     });
   }
 }

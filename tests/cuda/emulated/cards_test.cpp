@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/emulator/control.h"
+#include "tests/support/determinism.h"
 #include "tests/support/expect.h"
 #include "trainer/ops.h"
 
@@ -82,13 +83,47 @@ TEST_F(Cards, ACardWithLittleSharedMemoryKeepsWhatFitsAndStepsThroughTheRest) {
   }
 }
 
-TEST_F(Cards, ConvolutionsRunOnCudnnWithoutTf32OrAtomics) {
-  const Tensors inputs{ones({2, 6, 7, 3}).set_requires_grad(), ones({2, 3, 3, 4}).set_requires_grad()};
-  emulator::reset_counters();
-  gradients(sum(conv2d(inputs[0], inputs[1], {}, {.strides = 2, .padding = Padding::Same})), inputs);
-  EXPECT_EQ(counters().cudnn_calls, 3);
-  EXPECT_EQ(counters().nondeterministic_calls, 0);
-  EXPECT_EQ(counters().reduced_precision_calls, 0);
+TEST_F(Cards, TheInvariantModeGivesTheCpusBitsOnEveryCard) {
+  const DeterminismScope mode(Determinism::Invariant);
+  for (const int64_t gates : {3, 4}) {
+    const Trained usual = train(kUsual, gates, 2, 3, 70);
+    EXPECT_TRUE(same_bits(usual.results, train(Device::cpu(), gates, 2, 3, 70).results));
+    EXPECT_EQ(usual.queued.kernel_launches, train(kUsual, gates, 2, 1, 70).queued.kernel_launches);
+    emulator::configure({.devices = 8, .shared_memory = 48 << 10});
+    const Trained stepped = train(kMaxwell, gates, 2, 3, 70);
+    EXPECT_GT(stepped.queued.kernel_launches, usual.queued.kernel_launches);
+    EXPECT_TRUE(same_bits(stepped.results, usual.results));
+    emulator::configure({.devices = 8, .multiprocessors = 1, .kernel_timeout = 1});
+    EXPECT_TRUE(
+        same_bits(train(kWithDisplay, gates, 35, 32, 3).results, train(Device::cpu(), gates, 35, 32, 3).results));
+    emulator::configure({.devices = 8});
+  }
+}
+
+TEST_F(Cards, OnlyTheFastModeAllowsTf32AndAtomicsAndAChangeOfModeTakesEffectAtOnce) {
+  const Tensors weights{ones({2, 3, 3, 4}).set_requires_grad(), ones({4, 5}).set_requires_grad()};
+  const auto compute = [&](TensorList x) {
+    const Tensors inputs{x[0].detach().set_requires_grad(), weights[0], weights[1]};
+    return gradients(sum(dense(conv2d(inputs[0], inputs[1], {}, {.strides = 2, .padding = Padding::Same}), inputs[2])),
+                     inputs);
+  };
+  const CompiledStep step = compile_step(compute);
+  const Tensor x = ones({2, 6, 7, 3});
+  const Tensors expected = compute(x);
+  using enum Determinism;
+  for (const Determinism mode : {Reproducible, Fast, Reproducible, Invariant, Fast, Invariant, Reproducible}) {
+    const DeterminismScope scope(mode);
+    for (const bool is_compiled : {false, true}) {
+      SCOPED_TRACE(to_string(mode) + (is_compiled ? ", compiled" : ", eager"));
+      emulator::reset_counters();
+      EXPECT_TRUE(same_bits(is_compiled ? step(x) : compute(x), expected));  // Small whole numbers are exact.
+      EXPECT_EQ(counters().cudnn_calls, mode == Invariant ? 0 : 3);
+      EXPECT_EQ(counters().cublas_calls, mode == Invariant ? 0 : 3);
+      EXPECT_EQ(counters().reduced_precision_calls, mode == Fast ? 6 : 0);
+      EXPECT_EQ(counters().nondeterministic_calls, mode == Fast ? 2 : 0);
+    }
+    for (int replay = 0; replay < 2; ++replay) EXPECT_TRUE(same_bits(step(x), expected));  // This makes a graph.
+  }
 }
 
 TEST_F(Cards, AnUnalignedImageAndGradientGoToCudnnToo) {

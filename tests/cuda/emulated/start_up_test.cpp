@@ -80,6 +80,13 @@ TEST(StartUp, WhereCudnnRefusesOurOwnKernelsPassTheSelfTestWithAWarning) {
   EXPECT_TRUE(output.ends_with("2 3 on cuda:0, with 0 KiB\n")) << output;
 }
 
+TEST(StartUp, TheSelfTestPassesInEveryMode) {
+  EXPECT_EQ(first_use("cuda", "", "TRAINER_DETERMINISM=fast"), "2 3 on cuda:0, with 0 KiB\n");
+  EXPECT_EQ(first_use("cuda", "cudnn_refuses=1", "TRAINER_DETERMINISM=invariant"), "2 3 on cuda:0, with 0 KiB\n");
+  const std::string error = first_use("cuda", "corrupt_transfer=1", "TRAINER_DETERMINISM=invariant");
+  EXPECT_NE(error.find("its bits are not the CPU's"), std::string::npos) << error;
+}
+
 TEST(StartUp, TheDefaultCanBeSetAndAScopeComesFirst) {
   set_default_device(Device::cpu());
   EXPECT_EQ(Tensor({}, {1}).device(), Device::cpu());

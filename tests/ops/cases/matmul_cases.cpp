@@ -55,6 +55,7 @@ std::vector<Case> rows() {
       product("several_blocks", {53, 261}, {261, 271}),
       product("few_rows_wide", {3, 9}, {9, 531}),
       product("power_of_two_stride", {9, 5}, {5, 512}),
+      product("large_squares", {131, 37}, {37, 70}),
       product("one_column", {301, 17}, {17, 1}),
       product("no_depth", {3, 0}, {0, 5}),
       product("no_rows", {0, 4}, {4, 5}),

@@ -145,6 +145,7 @@ std::vector<Case> rows() {
     // A GPU has a kernel for each of these widths, and takes wider layers step by step.
     for (const int64_t units : {50, 101, 128}) add("units_" + std::to_string(units), {2, 3, 2, units}, kEverything);
     add("wide", {2, 3, 2, 129}, is_lstm ? kEverything : kOutputOnly);
+    add("wider_than_shared_memory", {2, 2, 2, 141}, is_lstm ? kNoBias : kEverything);
     add("wide_with_no_steps", {2, 0, 2, 129}, kEverything);
     add("no_rows", {0, 3, 2, 5}, kEverything);
     add("no_steps", {3, 0, 2, 5}, kEverything);
