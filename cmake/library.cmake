@@ -10,6 +10,7 @@ pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
 pkg_search_module(hdf5 REQUIRED hdf5-serial hdf5)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -36,14 +37,15 @@ target_include_directories(trainer PUBLIC ${public_folders})
 target_compile_features(trainer PUBLIC cxx_std_20)
 target_link_libraries(trainer PRIVATE trainer_private PkgConfig::highway PkgConfig::zip ${CMAKE_DL_LIBS})
 target_link_libraries(trainer PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
-target_link_libraries(trainer PRIVATE ${JPEG_LIBRARIES} ${PNG_LIBRARIES} ${ZLIB_LIBRARIES})
-# HDF5 is opened at its first use, by the name that the loader knows it by: see models/io/hdf5_library.h.
+target_link_libraries(trainer PRIVATE ${JPEG_LIBRARIES} ${PNG_LIBRARIES} ${ZLIB_LIBRARIES} ${DEFLATE_LIBRARY})
+# HDF5 is opened at its first use, by the name that the loader knows it by: see data/hdf5/library.h.
 list(FILTER hdf5_LINK_LIBRARIES INCLUDE REGEX "libhdf5[^/]*$")
 list(GET hdf5_LINK_LIBRARIES 0 hdf5_file)
 execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${hdf5_file} OUTPUT_VARIABLE hdf5_headers COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX REPLACE ".*SONAME +([^\n]+).*" "\\1" hdf5_name "${hdf5_headers}")
 list(TRANSFORM hdf5_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE hdf5_options)
-set_source_files_properties(models/io/hdf5.cpp models/io/hdf5_library.cpp PROPERTIES
+file(GLOB hdf5_sources data/hdf5/*.cpp)
+set_source_files_properties(models/io/hdf5.cpp ${hdf5_sources} PROPERTIES
   COMPILE_OPTIONS "${hdf5_options}" COMPILE_DEFINITIONS "TRAINER_HDF5_LIBRARY=\"${hdf5_name}\"")
 target_link_libraries(trainer PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(trainer PRIVATE -Wl,-Bsymbolic-functions)
@@ -69,3 +71,4 @@ list(JOIN TRAINER_INSTRUCTION_SETS " " built_sets)
 set_source_files_properties(core/cpu_backend.cpp PROPERTIES COMPILE_DEFINITIONS "TRAINER_BUILT_SETS=\"${built_sets}\"")
 set_source_files_properties(ops/kernel/strided.cpp data/numpy/encoding.cpp data/images/pixels.cpp PROPERTIES
   COMPILE_OPTIONS $<${is_optimised}:-O3>)
+set_property(SOURCE data/hdf5/filters.cpp APPEND PROPERTY COMPILE_OPTIONS $<${is_optimised}:-O3>)

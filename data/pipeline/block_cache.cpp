@@ -14,8 +14,8 @@ constexpr size_t kFewestBlocks = 4;
 
 class BlockTable : public Table {
  public:
-  BlockTable(const Blocks& blocks, const BlockLoader& load, Pass pass)
-      : blocks_(blocks), load_(load), pass_(std::move(pass)) {}
+  BlockTable(const Blocks& blocks, BlockLoader load, Pass pass)
+      : blocks_(blocks), load_(std::move(load)), pass_(std::move(pass)) {}
 
   Item get(int64_t index) const override {
     Item item = gather({&index, 1});
@@ -47,7 +47,7 @@ class BlockTable : public Table {
  private:
   bool copy_rows(int64_t block, Indices places, Item& batch, bool wait) const {
     pass_.progress->step();
-    const std::shared_ptr<const Item> rows = pass_.blocks->find(load_, block, wait);
+    const std::shared_ptr<const Item> rows = pass_.blocks->find(blocks_, block, load_, wait);
     if (rows == nullptr) return false;
     if (batch.tensors.empty()) batch.tensors = empty_rows(rows->tensors, std::ssize(batch.rows));
     for (size_t column = 0; column < batch.tensors.size(); ++column) {
@@ -66,45 +66,49 @@ class BlockTable : public Table {
     const int64_t reach = kInOrderCacheBytes / 2 / std::max<int64_t>(blocks_.largest_bytes, 1);
     const int64_t last = std::min(block + reach, std::ssize(blocks_.starts) - 2);
     try {
-      while (++block <= last && pass_.blocks->find(load_, block, false) == nullptr) continue;
+      while (++block <= last && pass_.blocks->find(blocks_, block, load_, false) == nullptr) continue;
     } catch (const Error&) {
       return;  // It fails again when its turn has come.
     }
   }
 
   const Blocks& blocks_;
-  const BlockLoader& load_;
+  BlockLoader load_;
   Pass pass_;
 };
 
 class BlockSource : public DatasetStage {
  public:
-  BlockSource(Blocks blocks, BlockLoader load)
+  BlockSource(Blocks blocks, std::function<BlockLoader()> open)
       : DatasetStage({.size = blocks.starts.back(),
                       .source_size = blocks.starts.back(),
                       .access = Access::ByBlock,
                       .is_costly = true}),
         blocks_(std::move(blocks)),
-        load_(std::move(load)) {}
+        open_(std::move(open)) {}
 
   TablePointer open_table(const Pass& pass) const override {
-    return std::make_shared<BlockTable>(blocks_, load_, pass);
+    return std::make_shared<BlockTable>(blocks_, open_(), pass);
   }
   Blocks blocks() const override { return blocks_; }
 
  private:
   Blocks blocks_;
-  BlockLoader load_;
+  std::function<BlockLoader()> open_;
 };
 
 }  // namespace
 
 Dataset from_blocks(Blocks blocks, BlockLoader load) {
-  return Dataset(std::make_shared<BlockSource>(std::move(blocks), std::move(load)));
+  return from_blocks(std::move(blocks), [load = std::move(load)]() -> BlockLoader { return std::cref(load); });
 }
 
-std::shared_ptr<const Item> BlockCache::find(const BlockLoader& load, int64_t block, bool wait) {
-  const Key key{&load, block};
+Dataset from_blocks(Blocks blocks, std::function<BlockLoader()> open) {
+  return Dataset(std::make_shared<BlockSource>(std::move(blocks), std::move(open)));
+}
+
+std::shared_ptr<const Item> BlockCache::find(const Blocks& source, int64_t block, const BlockLoader& load, bool wait) {
+  const Key key{&source, block};
   std::unique_lock lock(mutex_);
   for (auto found = entries_.find(key); found != entries_.end(); found = entries_.find(key)) {
     if (found->second.item != nullptr) {

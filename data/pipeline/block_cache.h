@@ -18,6 +18,8 @@ using BlockLoader = std::function<Tensors(int64_t block)>;
 
 /// A data set that is read in blocks, which a shuffle visits a few at a time.
 Dataset from_blocks(Blocks blocks, BlockLoader load);
+/// The same with a loader for each pass, for one that keeps something open.
+Dataset from_blocks(Blocks blocks, std::function<BlockLoader()> open);
 
 /// The blocks that were used last. Each is loaded by the first thread that needs it.
 class BlockCache {
@@ -25,10 +27,10 @@ class BlockCache {
   explicit BlockCache(int64_t capacity) : capacity_(capacity) {}
 
   /// Null, unless `wait` is set, while another thread loads it.
-  std::shared_ptr<const Item> find(const BlockLoader& load, int64_t block, bool wait);
+  std::shared_ptr<const Item> find(const Blocks& source, int64_t block, const BlockLoader& load, bool wait);
 
  private:
-  using Key = std::pair<const BlockLoader*, int64_t>;
+  using Key = std::pair<const Blocks*, int64_t>;
   struct Entry {
     std::shared_ptr<const Item> item;
     std::list<Key>::iterator use;

@@ -6,28 +6,17 @@
 #include "core/fail.h"
 #include "core/recorder.h"
 #include "core/tensor_state.h"
+#include "data/hdf5/library.h"
 #include "models/io/hdf5_check.h"
-#include "models/io/hdf5_library.h"
 #include "trainer/ops.h"
 
 namespace trainer {
 namespace {
 
-using hdf5::checked;
-using hdf5::Handle;
+using namespace hdf5;
 
 constexpr size_t kMostObjects = 500'000;
 constexpr int kMostDepth = 200;
-// The flags H5F_ACC_RDONLY and H5F_ACC_TRUNC, whose macros call into the library.
-constexpr unsigned kReadOnly = 0;
-constexpr unsigned kTruncate = 2;
-
-hid_t memory_type(DType dtype) {
-  if (dtype == DType::Float32) return TRAINER_HDF5(H5T_NATIVE_FLOAT_g);
-  if (dtype == DType::Float64) return TRAINER_HDF5(H5T_NATIVE_DOUBLE_g);
-  if (dtype == DType::Int32) return TRAINER_HDF5(H5T_NATIVE_INT32_g);
-  return dtype == DType::Int64 ? TRAINER_HDF5(H5T_NATIVE_INT64_g) : TRAINER_HDF5(H5T_NATIVE_UINT8_g);
-}
 
 /// HDF5 tells files in memory apart by name, and wants a name that no file on disk has.
 std::string memory_name() {
@@ -47,22 +36,6 @@ void lend_image(hid_t access, std::span<const std::byte> image) {
                                         bytes};
   checked(TRAINER_HDF5(H5Pset_file_image_callbacks)(access, &callbacks));
   checked(TRAINER_HDF5(H5Pset_file_image)(access, bytes, image.size()));
-}
-
-/// HDF5 trusts a type's description when it converts, so only the standard ones pass.
-bool is_plain_number(hid_t type) {
-  const size_t size = TRAINER_HDF5(H5Tget_size)(type);
-  const H5T_class_t kind = TRAINER_HDF5(H5Tget_class)(type);
-  if ((size != 1 && size != 2 && size != 4 && size != 8) || (kind != H5T_INTEGER && kind != H5T_FLOAT) ||
-      TRAINER_HDF5(H5Tget_precision)(type) != 8 * size || TRAINER_HDF5(H5Tget_offset)(type) != 0) {
-    return false;
-  }
-  if (kind == H5T_INTEGER) return true;
-  size_t sign = 0, exponent_at = 0, exponent = 0, mantissa_at = 0, mantissa = 0;
-  checked(TRAINER_HDF5(H5Tget_fields)(type, &sign, &exponent_at, &exponent, &mantissa_at, &mantissa));
-  const size_t usual = size == 2 ? 5 : size == 4 ? 8 : 11;
-  return size > 1 && exponent == usual && sign == 8 * size - 1 && mantissa_at == 0 && mantissa == sign - exponent &&
-         exponent_at == mantissa && TRAINER_HDF5(H5Tget_ebias)(type) == (size_t{1} << (usual - 1)) - 1;
 }
 
 }  // namespace
@@ -211,11 +184,8 @@ std::string hdf5_image(const NamedTensors& arrays, const std::vector<std::string
   const Handle access(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_FILE_ACCESS_ID_g)));
   checked(TRAINER_HDF5(H5Pset_fapl_core)(access, expected, false));
   const Handle file(TRAINER_HDF5(H5Fcreate)(memory_name().c_str(), kTruncate, H5P_DEFAULT, access));
-  const Handle linking(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_LINK_CREATE_ID_g)));
-  checked(TRAINER_HDF5(H5Pset_create_intermediate_group)(linking, 1));
-  // With no times in it, the same model gives the same bytes.
-  const Handle creation(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_DATASET_CREATE_ID_g)));
-  checked(TRAINER_HDF5(H5Pset_obj_track_times)(creation, false));
+  const Handle linking = linking_with_groups();
+  const Handle creation = timeless_creation();
 
   for (const std::string& group : groups) {
     const Handle made(TRAINER_HDF5(H5Gcreate2)(file, group.c_str(), linking, H5P_DEFAULT, H5P_DEFAULT));
