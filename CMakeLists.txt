@@ -10,6 +10,7 @@ set(TRAINER_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address
 include(cmake/options.cmake)
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
+include(cmake/mpi.cmake)
 
 if(TRAINER_CLI)
   add_subdirectory(cli)

@@ -21,6 +21,7 @@ set(TRAINER_INSTRUCTION_SETS "${default_sets}" CACHE STRING "Kernels to build be
 set(modules core ops dist data models)
 list(TRANSFORM modules APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/dist/mpi/module.cpp)
 set(kernel_sources ${sources})
 list(FILTER kernel_sources INCLUDE REGEX "_cpu\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "_cpu\\.cpp$")

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "core/fail.h"
+#include "core/own_folder.h"
 #include "core/recorder.h"
 #include "trainer/autograd.h"
 
@@ -26,18 +27,6 @@ std::string first_word(const fs::path& path) {
   std::ifstream(path) >> word;
   return word;
 }
-
-// Found while the library loads, because the loader's path may be relative to a directory that the program then leaves.
-const fs::path& own_folder() {
-  static const auto* const folder = [] {
-    Dl_info library{};
-    std::error_code ignored;
-    const bool found = dladdr(&tested_backends, &library) != 0 && library.dli_fname != nullptr;
-    return new fs::path(fs::absolute(found ? library.dli_fname : "", ignored).parent_path());
-  }();
-  return *folder;
-}
-[[maybe_unused]] const fs::path* const kFolderAtStart = &own_folder();
 
 std::string module_path() {
   if (const char* chosen = secure_getenv("TRAINER_CUDA_LIBRARY"); chosen != nullptr && *chosen != '\0') return chosen;

@@ -9,6 +9,7 @@
 #include "core/backend.h"
 #include "core/cuda_loader.h"
 #include "core/fail.h"
+#include "core/launcher.h"
 
 namespace trainer {
 namespace {
@@ -21,6 +22,12 @@ constexpr int kNotChosen = -2;
 std::atomic<int> default_index = kNotChosen;
 
 int index_of(Device device) { return device.kind == Device::Kind::Cpu ? kCpu : device.index; }
+
+/// The first GPU, but the processes that a launcher started on one machine take the GPUs in turn.
+Device local_gpu() {
+  const int local_rank = process_place().local_rank;
+  return Device::cuda(local_rank == 0 ? 0 : local_rank % std::max(1, gpu_count()));
+}
 
 Device named_by_environment(const char* text) {
   try {
@@ -35,11 +42,12 @@ Device named_by_environment(const char* text) {
 
 Device gpu_if_it_works() {
   try {
-    backend(Device::cuda());
-    return Device::cuda();
+    const Device gpu = local_gpu();
+    backend(gpu);
+    return gpu;
   } catch (const DeviceError& error) {
     const auto* absent = dynamic_cast<const NoGpu*>(&error);
-    if (absent == nullptr || absent->card_seen) {
+    if (absent == nullptr || (absent->card_seen && process_place().local_rank == 0)) {
       std::fprintf(stderr, "trainer: running on the CPU (TRAINER_DEVICE=cpu hides this), because %s\n", error.what());
     }
     return Device::cpu();
@@ -69,7 +77,7 @@ std::string to_string(Device device) {
 Device parse_device(std::string_view text) {
   constexpr std::string_view kPrefix = "cuda:";
   if (text == "cpu") return Device::cpu();
-  if (text == "cuda") return Device::cuda();
+  if (text == "cuda") return local_gpu();
   if (text.starts_with(kPrefix) && !text.starts_with("cuda:-")) {
     int index = 0;
     const char* last = text.data() + text.size();

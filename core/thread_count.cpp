@@ -5,9 +5,11 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 
 #include "core/fail.h"
+#include "core/launcher.h"
 #include "core/parallel.h"
 
 namespace trainer {
@@ -35,9 +37,30 @@ int affinity_cores() {
   return kMaxThreads;  // The call fails where the machine has more cores than the set holds.
 }
 
+/// The cores that this process's cpuset allows, however a launcher has bound it. The kernel cuts a mask down to those.
+int unbound_cores() {
+  cpu_set_t bound;
+  cpu_set_t all;
+  std::memset(&all, 0xFF, sizeof all);
+  if (sched_getaffinity(0, sizeof bound, &bound) != 0 || sched_setaffinity(0, sizeof all, &all) != 0) {
+    return affinity_cores();
+  }
+  const int cores = affinity_cores();
+  sched_setaffinity(0, sizeof bound, &bound);
+  return cores;
+}
+
+/// A launcher may bind several processes to the same cores, or to none, so each takes at most an equal share.
+int available_cores() {
+  const int quota = cgroup_cores().value_or(kMaxThreads);
+  const int processes = process_place().local_count;
+  const int share = processes == 1 ? quota : std::min(unbound_cores(), quota) / processes;
+  return std::clamp(share, 1, affinity_cores());
+}
+
 int default_count() {
   const char* variable = std::getenv("TRAINER_THREADS");
-  if (variable == nullptr || *variable == '\0') return std::min(affinity_cores(), cgroup_cores().value_or(kMaxThreads));
+  if (variable == nullptr || *variable == '\0') return available_cores();
   const std::string_view text = variable;
   int count = 0;
   if (std::from_chars(text.begin(), text.end(), count).ptr != text.end() || count < 1 || count > kMaxThreads) {

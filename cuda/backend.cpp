@@ -170,8 +170,8 @@ std::unique_ptr<LaunchGraph> CudaBackend::capture(FunctionRef<void()> launches) 
   } catch (const DeviceError& error) {
     if (!lost_.empty()) throw;
     cannot_capture_ = true;
-    warn(fmt::format("steps will run kernel by kernel, with the same results but more slowly, because {}",
-                     error.what()));
+    warn_locally(fmt::format("steps will run kernel by kernel, with the same results but more slowly, because {}",
+                             error.what()));
     return nullptr;
   }
 }

@@ -10,7 +10,7 @@
 #include "core/fail.h"
 #include "core/float_mode.h"
 #include "core/storage.h"
-#include "dist/rendezvous.h"
+#include "dist/mpi_exchange.h"
 #include "dist/shared_memory.h"
 #include "trainer/process.h"
 
@@ -46,11 +46,11 @@ T pattern(int replica, int64_t place) {
 
 /// One step of one sum, with this thread standing in for all local replicas. Says what went wrong, if anything did.
 template <class T>
-std::string try_pattern(Communicator& communicator, const Placement& placement, int64_t count, DType dtype) {
+std::string try_pattern(Communicator& communicator, const Placement& placement, int64_t count) {
   const KernelFloatMode mode;
   const int first = first_replica(placement);
   const int locals = static_cast<int>(placement.devices.size());
-  const int64_t bytes = count * element_size(dtype);
+  const int64_t bytes = count * element_size(kDTypeOf<T>);
   const int64_t padded = round_up(bytes, kAlignment);
   std::vector<T> values(count);
   std::deque<Storage> buffers;
@@ -60,7 +60,8 @@ std::string try_pattern(Communicator& communicator, const Placement& placement, 
       buffer.allocate();
       for (int64_t i = 0; i < count; ++i) values[i] = pattern<T>(first + local, i);
       backend(buffer.device()).upload(buffer.data(), values.data(), bytes);
-      communicator.start_sum(local, {buffer.data(), count, dtype, buffer.data() + padded, intern("a test pattern")});
+      communicator.start_sum(local,
+                             {buffer.data(), count, kDTypeOf<T>, buffer.data() + padded, intern("a test pattern")});
     }
     for (int local = 0; local < locals; ++local) communicator.finish_sums(local);
   } catch (const Error& error) {
@@ -83,17 +84,32 @@ std::string try_pattern(Communicator& communicator, const Placement& placement, 
   return "";
 }
 
+/// Processes whose placements differ would not understand each other's messages.
+void agree_on(const Placement& placement) {
+  std::string purpose =
+      placement.devices[0].kind == Device::Kind::Cpu ? "the start of CPU replicas" : "the start of GPU replicas";
+  for (size_t rank = 0; rank < placement.counts.size(); ++rank) {
+    purpose += fmt::format("{}{}", rank == 0 ? " (" : " + ", placement.counts[rank]);
+  }
+  share_among(placement, purpose + ")", "");
+}
+
+std::unique_ptr<Communicator> choose_communicator(const Placement& placement) {
+  if (placement.counts.size() > 1) return make_relay(placement, make_mpi_exchange(placement));
+  return make_shared_memory_communicator(placement);
+}
+
 }  // namespace
 
 std::unique_ptr<Communicator> make_communicator(const Placement& placement) {
   check(placement);
-  if (placement.counts.size() > 1 || placement.devices[0].kind != Device::Kind::Cpu) {
-    fail<UsageError>("replicas must be on the CPU of one process");
+  agree_on(placement);
+  std::unique_ptr<Communicator> communicator = choose_communicator(placement);
+  const std::string wide = try_pattern<double>(*communicator, placement, 37);
+  const std::string large = try_pattern<float>(*communicator, placement, 20'011);
+  for (const std::string& wrong : share_among(placement, "the end of the pattern test", wide.empty() ? large : wide)) {
+    if (!wrong.empty()) fail<DeviceError>("a test pattern was summed wrongly: {}.", wrong);
   }
-  std::unique_ptr<Communicator> communicator = make_shared_memory_communicator(placement);
-  std::string wrong = try_pattern<double>(*communicator, placement, 37, DType::Float64);
-  if (wrong.empty()) wrong = try_pattern<float>(*communicator, placement, 20'011, DType::Float32);
-  if (!wrong.empty()) fail<DeviceError>("a test pattern was summed wrongly: {}.", wrong);
   return communicator;
 }
 

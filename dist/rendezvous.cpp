@@ -3,12 +3,21 @@
 #include <numeric>
 
 #include "core/fail.h"
+#include "dist/processes.h"
 #include "trainer/process.h"
 
 namespace trainer {
 
 std::string to_string(const Sum& sum) {
-  return fmt::format("the sum of {} ({} {} values)", sum.purpose, sum.count, to_string(sum.dtype));
+  std::string text;
+  describe(sum, text);
+  return text;
+}
+
+void describe(const Sum& sum, std::string& text) {
+  text.clear();
+  fmt::format_to(std::back_inserter(text), "the sum of {} ({} {} values)", sum.purpose, sum.count,
+                 to_string(sum.dtype));
 }
 
 std::string list_numbered(std::string_view noun, const std::vector<int>& numbers) {
@@ -22,6 +31,11 @@ std::string list_numbered(std::string_view noun, const std::vector<int>& numbers
 int first_replica(const Placement& placement) {
   const std::vector<int>& counts = placement.counts;
   return counts.size() == 1 ? 0 : std::accumulate(counts.begin(), counts.begin() + process_rank(), 0);
+}
+
+std::vector<std::string> share_among(const Placement& placement, std::string_view purpose, std::string_view mine) {
+  if (placement.counts.size() == 1) return {std::string(mine)};
+  return processes::share(purpose, mine, placement.time_limit);
 }
 
 Rendezvous::Rendezvous(const Placement& placement)
@@ -50,9 +64,7 @@ void Rendezvous::begin_step() {
   is_stopped_ = false;
 }
 
-void Rendezvous::start_sum(int local, const Sum& sum) try {
-  post(local, sum);
-} catch (...) {
+void Rendezvous::start_sum(int local, const Sum& sum) try { post(local, sum); } catch (...) {
   leave(local);
   throw;
 }

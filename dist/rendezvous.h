@@ -31,12 +31,17 @@ struct Meeting {
 
 /// Such as "the sum of the gradients (12 float32 values)".
 std::string to_string(const Sum& sum);
+/// The same, in the memory that `text` has.
+void describe(const Sum& sum, std::string& text);
 
 /// Such as "replica 1" or "ranks 1, 2 and 5".
 std::string list_numbered(std::string_view noun, const std::vector<int>& numbers);
 
 /// The number of this process's first replica.
 int first_replica(const Placement& placement);
+
+/// `processes::share`, unless the placement has only this process.
+std::vector<std::string> share_among(const Placement& placement, std::string_view purpose, std::string_view mine);
 
 /// What all communicators do within a process: pair up the replicas' sums, and notice those that differ or never come.
 /// A replica whose call throws has left, so its buffers are safe to free as the error unwinds.

@@ -8,7 +8,7 @@ declare -A packages=(
            libdeflate-dev zlib1g-dev libxxhash-dev
            libfast-float-dev
            libjpeg-dev libpng-dev"
-  [test]="libgtest-dev librapidcheck-dev libboost-context-dev"
+  [test]="libgtest-dev librapidcheck-dev libboost-context-dev libopenmpi-dev openmpi-bin"
   [bench]="libbenchmark-dev"
   [lint]="clang-format clang-tidy git"
   [python]="python3-venv"

@@ -9,8 +9,11 @@ if(NOT TRAINER_FIXTURES_ROOT)  # The GPU bundle has its own copies.
   set(TRAINER_FIXTURES_ROOT ${PROJECT_SOURCE_DIR})
 endif()
 
-add_library(test_support OBJECT support/array.cpp support/main.cpp)
+add_library(test_support OBJECT support/array.cpp support/launch.cpp support/main.cpp)
 target_link_libraries(test_support PUBLIC trainer trainer_private GTest::gtest)
+if(TARGET trainer_mpi AND MPIEXEC_EXECUTABLE)
+  set_source_files_properties(support/launch.cpp PROPERTIES COMPILE_DEFINITIONS TRAINER_MPIEXEC="${MPIEXEC_EXECUTABLE}")
+endif()
 
 # One program for each module, from every source in its folder.
 function(trainer_add_tests module)

@@ -5,7 +5,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/sums.h"
 
-namespace trainer::testing {
+namespace trainer::test {
 namespace {
 
 std::vector<Device> cpus(int count) { return std::vector<Device>(count); }
@@ -99,4 +99,4 @@ TEST(Processes, OneNeedsNoRound) {
 }
 
 }  // namespace
-}  // namespace trainer::testing
+}  // namespace trainer::test

@@ -17,7 +17,7 @@
 
 // Drives a communicator as a strategy does, for the tests of all three.
 
-namespace trainer::testing {
+namespace trainer::test {
 
 /// One replica's random values for a sum, on its device.
 template <class T = float>
@@ -159,6 +159,6 @@ struct Replicas {
   std::unique_ptr<Communicator> communicator;
 };
 
-}  // namespace trainer::testing
+}  // namespace trainer::test
 
-#define EXPECT_SAYS(text, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, text)
+#define EXPECT_SAYS(text, part) EXPECT_PRED_FORMAT2(testing::IsSubstring, part, text)

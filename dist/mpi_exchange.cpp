@@ -1,0 +1,113 @@
+#include "dist/mpi_exchange.h"
+
+#include <numeric>
+
+#include "core/arithmetic.h"
+#include "dist/add_in_order.h"
+#include "dist/rounds.h"
+#include "trainer/process.h"
+
+// MPI promises no order for its own sums, so it only carries bytes. A buffer goes through in chunks, each cut into a
+// slice for each process. In one round a process gets its slice from every replica and adds them, and in a second it
+// sends the total to all. Where that would save no traffic, each process gets the whole chunk, and one round is enough.
+
+namespace trainer {
+namespace {
+
+constexpr int64_t kSliceBytes = 256 << 10;
+constexpr int64_t kMostBytesInOneRound = 64 << 10;  // Of all replicas together.
+constexpr int64_t kCacheLine = 64;
+
+class MpiExchange final : public Exchange {
+ public:
+  explicit MpiExchange(const Placement& placement)
+      : counts_(placement.counts),
+        replicas_(std::reduce(counts_.begin(), counts_.end())),
+        time_limit_(placement.time_limit) {}
+
+  bool work(const Meeting& meeting, int64_t stage) override {
+    if (stage == 0) {
+      describe(meeting.sums[0], purpose_);
+      is_whole_ = replicas_ == 2 || replicas_ * meeting.bytes() <= kMostBytesInOneRound;
+      chunk_ = {};
+    } else if (is_whole_) {
+      add(meeting);
+    } else if (stage % 2 == 1) {
+      add(meeting);
+      send_totals(meeting);
+      return false;
+    } else {
+      take_totals(meeting);
+    }
+    if (stage > 0 && chunk_.end == meeting.bytes()) return true;
+    chunk_ = {chunk_.end, std::min(meeting.bytes(), chunk_.end + kSliceBytes * (is_whole_ ? 1 : std::ssize(counts_)))};
+    send_terms(meeting);
+    return false;
+  }
+
+ private:
+  struct Range {
+    int64_t begin = 0;
+    int64_t end = 0;
+
+    std::span<std::byte> of(std::byte* values) const { return {values + begin, values + end}; }
+  };
+
+  Range slice(int rank) const {
+    if (is_whole_) return chunk_;
+    const int64_t bytes = round_up(divide_up(chunk_.end - chunk_.begin, std::ssize(counts_)), kCacheLine);
+    return {std::min(chunk_.end, chunk_.begin + rank * bytes), std::min(chunk_.end, chunk_.begin + (rank + 1) * bytes)};
+  }
+
+  void send_terms(const Meeting& meeting) {
+    rounds_.begin(purpose_, time_limit_, [&](int rank, Rounds::Message& message) {
+      for (std::byte* values : meeting.values) message.append(slice(rank).of(values));
+    });
+  }
+
+  void add(const Meeting& meeting) {
+    const Range own = slice(rank_);
+    const int64_t bytes = own.end - own.begin;
+    sources_.clear();
+    targets_.clear();
+    for (std::byte* values : meeting.values) targets_.push_back(values + own.begin);
+    for (int rank = 0; rank < std::ssize(counts_); ++rank) {
+      for (int local = 0; local < counts_[rank]; ++local) {
+        sources_.push_back(rank == rank_ ? targets_[local] : rounds_.received(rank).data() + local * bytes);
+      }
+    }
+    add_in_order({sources_, targets_, 0, bytes, meeting.sums[0].dtype});
+  }
+
+  void send_totals(const Meeting& meeting) {
+    rounds_.begin(purpose_, time_limit_,
+                  [&](int /*rank*/, Rounds::Message& message) { message.append(slice(rank_).of(meeting.values[0])); });
+  }
+
+  void take_totals(const Meeting& meeting) {
+    for (int rank = 0; rank < std::ssize(counts_); ++rank) {
+      if (rank == rank_) continue;
+      for (std::byte* values : meeting.values) std::ranges::copy(rounds_.received(rank), values + slice(rank).begin);
+    }
+  }
+
+  Rounds& rounds_ = Rounds::instance();
+  int rank_ = process_rank();
+  std::vector<int> counts_;
+  int replicas_;
+  Seconds time_limit_;
+
+  std::string purpose_;
+  bool is_whole_ = false;
+  Range chunk_;
+  std::vector<std::byte*> sources_;
+  std::vector<std::byte*> targets_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exchange> make_mpi_exchange(const Placement& placement) {
+  return std::make_unique<MpiExchange>(placement);
+}
+
+}  // namespace trainer
