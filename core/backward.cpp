@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <unordered_map>
 
 #include "core/fail.h"
 #include "core/primitives.h"
+#include "core/summed_parameters.h"
 #include "core/tape.h"
 #include "core/tensor_state.h"
 
@@ -59,6 +61,7 @@ class TapeRun {
     }
     const NoGrad no_grad;
     TapeRun tape;
+    if (Replica::current() != nullptr) tape.summed_.emplace(*output.state().node, wanted);
     tape.deliver(output.state().node, output.state().output, first_gradient(output, options.output_gradient));
     std::vector<Arrival> arrivals;
     while (!tape.waiting_.empty()) {
@@ -66,6 +69,7 @@ class TapeRun {
       if (!arrival.node->is_parameter) tape.run_node(arrival, options.keep_tape);
       if (wanted(*arrival.node)) arrivals.push_back(std::move(arrival));
     }
+    if (tape.summed_) tape.summed_->finish();
     return arrivals;
   }
 
@@ -81,9 +85,10 @@ class TapeRun {
       fail<ShapeError>("backward: the tensor has the shape {}. Reduce it to one element, or give an output_gradient.",
                        output.shape());
     }
-    Tensor one = empty(output.shape());
-    fill(one, 1);
-    return one;
+    // A replica's loss is the mean of its own rows, and this makes the gradients add up to that of all rows' mean.
+    Tensor weight = empty(output.shape());
+    fill(weight, Replica::current() != nullptr ? Replica::current()->shard.share() : 1);
+    return weight;
   }
 
   void deliver(const std::shared_ptr<Node>& node, int output, const Tensor& gradient) {
@@ -91,6 +96,7 @@ class TapeRun {
     if (arrival.node == nullptr) arrival = {node, std::vector<Tensor>(node->outputs)};
     Tensor& sum = arrival.gradients[output];
     sum = sum.defined() ? add_gradients(sum, gradient) : gradient;
+    if (summed_) summed_->place(*node, sum);
   }
 
   void run_node(const Arrival& arrival, bool keep_tape) {
@@ -112,10 +118,13 @@ class TapeRun {
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].defined()) deliver(node.rule->inputs[i].node, node.rule->inputs[i].output, results[i]);
     }
+    results.clear();
+    if (summed_) summed_->passed(node);
     if (!keep_tape) node.rule.reset();
   }
 
   std::map<uint64_t, Arrival, std::greater<>> waiting_;
+  std::optional<SummedParameters> summed_;
 };
 
 void backward(const Tensor& output, const GradientOptions& options) {

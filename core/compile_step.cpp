@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <list>
+#include <map>
+#include <mutex>
 
 #include "core/primitives.h"
 #include "core/recorder.h"
+#include "core/replica.h"
 #include "core/tensor_state.h"
 #include "trainer/autograd.h"
 
@@ -25,6 +28,8 @@ std::vector<Tensor> own_copies(TensorList tensors) {
   return copies;
 }
 
+Shard current_shard() { return Replica::current() != nullptr ? Replica::current()->shard : Shard(); }
+
 bool has_mask(TensorList tensors) {
   return std::any_of(tensors.begin(), tensors.end(), [](const Tensor& tensor) { return tensor.mask().defined(); });
 }
@@ -37,7 +42,7 @@ class Variant {
   }
 
   bool fits(TensorList arguments) const {
-    return device_ == current_device() && tape_enabled_ == GradientScope::enabled() &&
+    return device_ == current_device() && tape_enabled_ == GradientScope::enabled() && shard_ == current_shard() &&
            std::equal(
                inputs_.begin(), inputs_.end(), arguments.begin(), arguments.end(),
                [](const Tensor& a, const Tensor& b) { return a.shape() == b.shape() && a.dtype() == b.dtype(); });
@@ -113,6 +118,7 @@ class Variant {
 
   Device device_ = current_device();
   bool tape_enabled_ = GradientScope::enabled();
+  Shard shard_ = current_shard();
   std::vector<Tensor> inputs_;   // The plan reads its arguments here,
   std::vector<size_t> changed_;  // assigns to these of them,
   std::vector<Tensor> results_;  // and leaves its results here.
@@ -120,14 +126,10 @@ class Variant {
   int failed_recordings_ = 0;
 };
 
-}  // namespace
-
-struct CompiledStep::State {
-  StepFunction function;
+/// The plans of one replica, or of callers that are none.
+struct Plans {
   std::atomic<bool> busy = false;
   std::list<Variant> variants;  // The latest first.
-  std::atomic<int64_t> replays = 0;
-
   int64_t misses = 0;
 
   /// Null if the call is to run as plain code.
@@ -145,6 +147,24 @@ struct CompiledStep::State {
   }
 };
 
+}  // namespace
+
+struct CompiledStep::State {
+  StepFunction function;
+  std::atomic<int64_t> replays = 0;
+  Plans plain;
+  std::mutex mutex;
+  std::map<std::weak_ptr<Replica>, Plans, std::owner_less<>> by_replica;
+
+  Plans& own_plans() {
+    if (Replica::current() == nullptr) return plain;
+    const std::lock_guard lock(mutex);
+    const auto [own, is_new] = by_replica.try_emplace(Replica::current()->weak_from_this());
+    if (is_new) std::erase_if(by_replica, [](const auto& entry) { return entry.first.expired(); });
+    return own->second;
+  }
+};
+
 CompiledStep::CompiledStep(StepFunction function) : state_(std::make_unique<State>()) {
   state_->function = std::move(function);
 }
@@ -156,13 +176,14 @@ int64_t CompiledStep::replays() const { return state_->replays; }
 
 std::vector<Tensor> CompiledStep::operator()(TensorList arguments) const {
   const auto run_plainly = [&] { return own_copies(state_->function(arguments)); };
+  Plans& plans = state_->own_plans();
   // Inside another recording it becomes part of that one. A copy of an argument would lose its tape or mask. And one
   // arena serves one caller, so a second does not wait for it.
-  if (Recorder::current() != nullptr || needs_gradient(arguments) || has_mask(arguments) || state_->busy.exchange(true))
+  if (Recorder::current() != nullptr || needs_gradient(arguments) || has_mask(arguments) || plans.busy.exchange(true))
     return run_plainly();
-  const std::unique_ptr<State, void (*)(State*)> release(state_.get(), [](State* state) { state->busy = false; });
+  const std::unique_ptr<Plans, void (*)(Plans*)> release(&plans, [](Plans* own) { own->busy = false; });
 
-  Variant* variant = state_->variant_for(arguments);
+  Variant* variant = plans.variant_for(arguments);
   if (variant != nullptr && variant->can_replay()) {
     ++state_->replays;
     return variant->replay(arguments);

@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "core/recorder.h"
+#include "core/replica.h"
 
 namespace trainer {
 namespace {
@@ -23,6 +24,12 @@ Device device_of(const Operation& operation, TensorList outputs) {
     device = output.device();
   }
   return device ? *device : current_device();
+}
+
+void count_writes(TensorList outputs) {
+  for (const Tensor& output : outputs) {
+    if (output.defined()) ++output.state().storage->version;
+  }
 }
 
 void run_now(Device device, const Operation& operation, const void* attributes, TensorList inputs, TensorList outputs) {
@@ -54,15 +61,20 @@ void run_now(Device device, const Operation& operation, const void* attributes, 
 }  // namespace
 
 void launch(const Operation& operation, std::span<const std::byte> attributes, TensorList inputs, TensorList outputs) {
+  if (Replica* replica = Replica::current();
+      replica != nullptr &&
+      std::any_of(outputs.begin(), outputs.end(), [&](const Tensor& x) { return replica->shares(x); })) {
+    return replica->write_shared([&](int part, int /*parts*/) {
+      part == 0 ? launch(operation, attributes, inputs, outputs) : count_writes(outputs);
+    });
+  }
   const Device device = device_of(operation, outputs);
   std::vector<Tensor> moved;
   if (std::any_of(inputs.begin(), inputs.end(), [&](const Tensor& x) { return x.defined() && x.device() != device; })) {
     for (const Tensor& input : inputs) moved.push_back(input.defined() ? input.detach().to(device) : input);
     inputs = moved;
   }
-  for (const Tensor& output : outputs) {
-    if (output.defined()) ++output.state().storage->version;
-  }
+  count_writes(outputs);
   if (Recorder* recorder = Recorder::current()) {
     if (recorder->device() == device) return recorder->add_launch(operation, attributes, inputs, outputs);
     Recorder::interrupt();

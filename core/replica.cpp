@@ -8,10 +8,14 @@ namespace trainer {
 namespace {
 
 std::mutex shared_state_mutex;
+std::atomic<uint64_t> last_id = 0;
 
 }  // namespace
 
+std::atomic<bool> Replica::any_made_ = false;
 constinit thread_local Replica* Replica::current_ = nullptr;
+
+Replica::Replica() : id(++last_id) { any_made_ = true; }
 
 SharedState::SharedState() {
   if (replica_ == nullptr) return;

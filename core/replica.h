@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
+#include "core/function_ref.h"
 #include "core/kernel.h"
 #include "trainer/tensor.h"
 
@@ -33,10 +35,10 @@ class GradientSums {
 };
 
 /// A thread's part in a step that several run side by side, as tensors, the tape and operations see it.
-class Replica {
+class Replica : public std::enable_shared_from_this<Replica> {
  public:
   /// Null outside such a step.
-  static Replica* current() { return current_; }
+  static Replica* current() { return any_made_.load(std::memory_order_relaxed) ? current_ : nullptr; }
 
   /// Makes a replica current in this thread, or none, until the scope ends.
   class Scope {
@@ -50,10 +52,16 @@ class Replica {
     Replica* outer_;
   };
 
+  Replica();
   virtual ~Replica() = default;
 
   /// Its own version of a tensor that was made outside the step.
   virtual TensorState& mirror(const std::shared_ptr<TensorState>& original) = 0;
+  /// Whether the replicas of a device have one copy of this tensor between them, as they do of large weights.
+  virtual bool shares(const Tensor& tensor) const = 0;
+  /// The way to write such tensors. Each of the device's `parts` replicas calls `write` with its own `part`, after all
+  /// have done their reading and before any goes on.
+  virtual void write_shared(FunctionRef<void(int part, int parts)> write) = 0;
   virtual std::unique_ptr<GradientSums> gradient_sums() = 0;
 
   // As in dist/communicator.h.
@@ -62,13 +70,17 @@ class Replica {
   virtual void finish_sums() = 0;
   virtual void leave() noexcept = 0;
 
-  uint64_t id = 0;  ///< No other replica in this process ever has it.
-  int index = 0;    ///< Among those of all processes.
+  const uint64_t id;  ///< No other replica in this process ever has it.
+  int index = 0;      ///< Among those of all processes.
   int count = 1;
   bool first_in_process = true;
   Shard shard;
+  /// The buffers of its unfinished sums, which others may be using, and the fault flags in them.
+  Tensors in_flight;
+  Tensors fault_flags;
 
  private:
+  static std::atomic<bool> any_made_;  // Spares other programs the cost of a thread's variable at each use of a tensor.
   static constinit thread_local Replica* current_;
 };
 

@@ -12,8 +12,9 @@ class Storage {
 
   /// Has no memory until `allocate`: a recording decides later where its buffers go.
   Storage(Device device, int64_t bytes) : device_(device), bytes_(bytes) {}
-  /// Borrows the host's memory.
-  Storage(void* data, int64_t bytes) : bytes_(bytes), data_(static_cast<std::byte*>(data)) {}
+  /// Borrows memory.
+  Storage(void* data, int64_t bytes, Device device = Device::cpu())
+      : device_(device), bytes_(bytes), data_(static_cast<std::byte*>(data)) {}
   ~Storage();
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;

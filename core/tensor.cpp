@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/primitives.h"
 #include "core/recorder.h"
+#include "core/replica.h"
 #include "core/tape.h"
 #include "core/tensor_state.h"
 
@@ -26,8 +27,13 @@ int64_t checked_bytes(const Shape& shape, DType dtype) {
   return shape.elements() * element_size(dtype);
 }
 
+std::shared_ptr<TensorState> made_here(std::shared_ptr<TensorState> state = std::make_shared<TensorState>()) {
+  state->maker = Replica::current() != nullptr ? Replica::current()->id : 0;
+  return state;
+}
+
 Tensor over(std::shared_ptr<Storage> storage, const Shape& shape, DType dtype) {
-  auto state = std::make_shared<TensorState>();
+  auto state = made_here();
   state->storage = std::move(storage);
   state->shape = shape;
   state->strides = contiguous_strides(shape);
@@ -86,7 +92,7 @@ Tensor empty(const Shape& shape, DType dtype, Device device) {
 
 Tensor strided_view(const Tensor& base, const Shape& shape, const Shape& strides, int64_t offset) {
   checked_bytes(shape, base.dtype());
-  auto state = std::make_shared<TensorState>();
+  auto state = made_here();
   state->storage = base.state().storage;
   state->offset = shape.elements() == 0 ? 0 : base.state().offset + offset;
   state->shape = shape;
@@ -142,7 +148,8 @@ Tensor Tensor::borrow(const Shape& shape, DType dtype, void* values, int64_t cou
 TensorState& Tensor::state() const {
   if (state_ == nullptr)
     fail<UsageError>("a tensor is undefined: it was never given a value, or is an absent gradient");
-  return *state_;
+  Replica* replica = Replica::current();
+  return replica == nullptr || state_->maker == replica->id ? *state_ : replica->mirror(state_);
 }
 
 const Shape& Tensor::shape() const { return state().shape; }
@@ -164,7 +171,7 @@ Tensor Tensor::with_mask(const Tensor& mask) const {
     fail<ShapeError>("a mask is bool and has the first axes of its tensor, {}, but it is {} {}", shape(), mask.dtype(),
                      mask.shape());
   }
-  auto masked = std::make_shared<TensorState>(state());
+  auto masked = made_here(std::make_shared<TensorState>(state()));
   masked->mask = mask;
   return Tensor(std::move(masked));
 }
@@ -191,7 +198,7 @@ void Tensor::read(void* values, DType type, int64_t count) const {
 }
 
 void Tensor::write(const void* values, DType type, int64_t count) const {
-  if (type != dtype() || !is_contiguous() || Recorder::current() != nullptr) {
+  if (type != dtype() || !is_contiguous() || Recorder::current() != nullptr || Replica::current() != nullptr) {
     return assign(Tensor(shape(), type, values, count));
   }
   check_count(shape(), type, count);

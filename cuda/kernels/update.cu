@@ -141,8 +141,15 @@ __global__ void accumulate(Accumulate op, const float* values, int64_t n, double
   for (int64_t i = first_index(); i <= n; i += grid_threads()) sums[i] += i < n ? values[i] * op.scale : op.count;
 }
 
+__global__ void add_totals(const double* totals, int64_t n, double* sums, const Fault* fault) {
+  if (stands(fault)) return;
+  for (int64_t i = first_index(); i < n; i += grid_threads()) sums[i] += totals[i];
+}
+
 void run_accumulate(const Accumulate& op, const Call& call) {
   const int64_t n = call.inputs[0].shape.elements();
+  if (call.inputs[0].dtype == DType::Float64)
+    return launch(add_totals, threads_for(n), call.inputs[0].as<double>(), n, call.outputs[0].as<double>(), call.fault);
   launch(accumulate, threads_for(n + 1), op, call.inputs[0].as(), n, call.outputs[0].as<double>(), call.fault);
 }
 

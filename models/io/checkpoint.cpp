@@ -5,6 +5,7 @@
 
 #include "models/io/formats.h"
 #include "models/training/monitor.h"
+#include "trainer/process.h"
 
 namespace trainer {
 namespace {
@@ -34,6 +35,7 @@ class Checkpoint : public Callback {
       const size_t field = pattern_.find('{');
       const bool fixed_folder = field == std::string::npos || pattern_.find('/', field) == std::string::npos;
       const std::string trial = fixed_folder ? path : pattern_.substr(0, pattern_.rfind('/', field) + 1) + "trial";
+      if (process_rank() != 0) return;
       make_folders(trial);
       const AtomicFile discarded(trial);
       if (!options_.save_weights_only) keras_config(run.model());
@@ -94,9 +96,9 @@ class Checkpoint : public Callback {
         !(monitor_.beats(epoch, options_.initial_value_threshold) && monitor_.improves(epoch)))
       return;
     const std::string path = expand([&](const std::string& name) { return epoch.logs[name]; });
-    make_folders(path);
+    if (process_rank() == 0) make_folders(path);
     options_.save_weights_only ? run.model().save_weights(path) : run.model().save(path);
-    if (options_.verbose) fmt::print(stderr, "Epoch {}: saved {}\n", epoch.number, path);
+    if (options_.verbose && process_rank() == 0) fmt::print(stderr, "Epoch {}: saved {}\n", epoch.number, path);
   }
 
   std::string pattern_;

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "data/numpy/header.h"
+#include "dist/agreement.h"
 #include "models/config/keras2.h"
 #include "models/io/formats.h"
 
@@ -29,6 +30,16 @@ auto with_file(std::string_view call, const std::string& path, const Action& act
   } catch (const std::bad_alloc&) {
     fail<OutOfMemoryError>("{}: there is not enough memory for it", context);
   }
+}
+
+void write_whole(std::string_view call, const std::string& path, FunctionRef<void(AtomicFile&)> write) {
+  on_rank_0(fmt::format("{}, which every process must call", call), [&] {
+    with_file(call, path, [&] {
+      AtomicFile file(path);
+      write(file);
+      file.commit();
+    });
+  });
 }
 
 std::string first_bytes(const std::string& path) { return numpy::FileSource(path).read_text(kHdf5Magic.size()); }
@@ -84,19 +95,13 @@ void check_ending(const std::string& path, bool weights_only) {
 
 void Model::save(const std::string& path) const {
   check_ending(path, false);
-  with_file("save", path, [&] {
-    AtomicFile file(path);
-    save_keras(*this, file);
-    file.commit();
-  });
+  write_whole("save", path, [&](AtomicFile& file) { save_keras(*this, file); });
 }
 
 void Model::save_weights(const std::string& path) const {
   check_ending(path, true);
-  with_file("save_weights", path, [&] {
-    AtomicFile file(path);
+  write_whole("save_weights", path, [&](AtomicFile& file) {
     path.ends_with(".h5") ? save_h5_weights(*this, file) : save_safetensors(*this, file);
-    file.commit();
   });
 }
 

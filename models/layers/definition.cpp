@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <set>
@@ -155,7 +156,7 @@ void LayerRunner::build_once(LayerDefinition& layer, const std::vector<Shape>& i
     layer.inner_.erase(layer.inner_.begin() + inner, layer.inner_.end());
     throw;
   }
-  layer.built_ = true;
+  std::atomic_ref(layer.built_).store(true, std::memory_order_release);
 }
 
 Tensors LayerRunner::run(const LayerDefinition& layer, TensorList inputs, const CallOptions& options) {

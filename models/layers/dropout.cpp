@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "models/layers/built_in.h"
+#include "ops/random/common_draws.h"
 
 namespace trainer {
 namespace {
@@ -46,6 +47,7 @@ class DropoutDefinition : public StepwiseLayer {
     const double rate = options.training ? rate_ : 0;
     if (!options_.noise_shape) return dropout(x, rate, *stream_);
     const Shape shape = mask_shape(x.shape());
+    const CommonDraws common(shape.rank() < std::max(x.rank(), 1) || (*options_.noise_shape)[0] == 1);
     return rate == 0 ? cast(x, DType::Float32) : x * dropout(ones(shape), rate, *stream_);
   }
 

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/kernel.h"
 #include "core/plan.h"
+#include "core/replica.h"
 #include "models/layers/layer_runner.h"
 
 namespace trainer {
@@ -53,9 +54,10 @@ Tensor Layer::operator()(TensorList inputs, const CallOptions& options) const {
 }
 
 Tensors Layer::outputs(TensorList inputs, const CallOptions& options) const {
-  if (!definition_->built_) {
+  if (!std::atomic_ref(definition_->built_).load(std::memory_order_acquire)) {
     std::vector<Shape> shapes;
     for (const Tensor& input : inputs) shapes.push_back(input.shape());
+    const SharedState built_once;
     LayerRunner::build_once(*definition_, shapes);
   }
   return LayerRunner::run(*definition_, inputs, options);

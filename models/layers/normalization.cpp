@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "models/layers/built_in.h"
+#include "ops/collective/collective.h"
 
 namespace trainer {
 namespace {
@@ -84,7 +85,9 @@ class BatchNormalizationDefinition : public AffineLayer<BatchNormalizationOption
   BatchNormResult masked_batch_norm(const Tensor& input) const {
     const Tensor x = swap_axes(input, options_.axis, -1);
     const Tensor kept = broadcast_to(swap_axes(mask_for_rank(input.mask(), x.rank()), options_.axis, -1), x.shape());
-    const auto total = [&](const Tensor& values) { return sum(reshape(values, {kAny, x.dim(-1)}), 0); };
+    const auto total = [&](const Tensor& values) {
+      return sum_over_replicas(sum(reshape(values, {kAny, x.dim(-1)}), 0), "a sum for the batch's statistics");
+    };
     const Tensor count = total(kept) + 1e-7;
     const Tensor mean = total(where(kept, x, 0)) / count;
     const Tensor variance = total(square(where(kept, x - mean, 0))) / count;

@@ -4,8 +4,8 @@
 
 #include "core/fail.h"
 #include "models/training/samples.h"
+#include "ops/collective/totals.h"
 #include "ops/kernel/math.h"
-#include "ops/update/update.h"
 #include "trainer/ops.h"
 
 namespace trainer {

@@ -1,49 +1,56 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "core/function_ref.h"
-#include "trainer/tensor.h"
+#include "models/training/distribution.h"
 
 namespace trainer {
 
-/// Cuts tensors with the same rows into batches. A step's `arguments` come from the host, and `unpack` makes the batch
-/// of them inside the step.
+/// `function`, compiled unless it is to run `eagerly`.
+StepFunction model_step(StepFunction function, bool eagerly);
+
+/// The data of `fit` or its like, as the arguments of one step after another.
 class Batches {
  public:
-  /// `names` say which tensor is which, for the error if their lengths differ. With `picks_rows` the order may be set.
-  Batches(TensorList tensors, const std::vector<std::string>& names, int64_t batch_size, bool picks_rows);
+  struct Loop {
+    /// An int64 scalar on the device, to which each step adds 1. A device reports a fault late, and the counter, which
+    /// stops at one, tells the step.
+    Tensor counter;
+    /// Such as "epoch 3", for errors.
+    std::string place;
+    /// The number for a pass over the data that is about to start, from which its order follows.
+    std::function<int64_t()> next_pass = [] { return 0; };
+    /// If set, the loop has that many steps, which go on from the last loop's and may cross into a new pass.
+    std::optional<int64_t> steps = {};
+  };
 
-  int64_t rows() const { return tensors_.front().dim(0); }
-  int64_t steps() const;
-  int64_t first_row(int64_t step) const { return step * batch_size_; }
-  int64_t rows_in(int64_t step) const;
+  virtual ~Batches() = default;
 
-  void set_order(std::vector<int64_t> order) { order_ = std::move(order); }
+  /// Of one pass, if they are known.
+  virtual std::optional<int64_t> steps() const = 0;
+  /// Makes a step that takes these arguments out of one that takes what the model needs.
+  virtual StepFunction around(StepFunction step, bool /*eagerly*/) const { return step; }
 
-  /// For rows that are the later part of the user's data, so that an error names them as the user would.
-  void set_first_row_number(int64_t number) { first_row_number_ = number; }
+  /// The first arguments of a pass, which is then dropped.
+  Tensors first();
+  /// Calls `run` with each step's number, from 0, and arguments, until it returns false. Waits for the last step and
+  /// returns how many ran. An error names the step, and a bad value's row in the whole data.
+  int64_t run_all(const Spread& spread, const Loop& loop, FunctionRef<bool(int64_t step, TensorList arguments)> run);
 
-  /// Valid until the next call.
-  TensorList arguments(int64_t step);
-  std::vector<Tensor> unpack(TensorList arguments) const;
+  /// How long `run_all` has waited for a data set so far.
+  virtual double seconds_waited() const { return 0; }
 
-  /// Calls `run(step)` for each step until one returns false, waits for the last, and returns how many ran. Each must
-  /// add 1 to the int64 scalar `counter` on the device. An error names the step, after `place`, and a bad value's row
-  /// in the whole data. A device reports a fault late, and the counter, which stops at one, tells the step.
-  int64_t run_all(const Tensor& counter, const std::string& place, FunctionRef<bool(int64_t step)> run) const;
+ protected:
+  virtual void start(int64_t pass) = 0;
+  /// Empty at the end of a pass, but never at its start. Valid until the next call.
+  virtual TensorList next() = 0;
+  /// Where in the user's data a row lay, of the batch that `next` gave `back` calls before its last.
+  virtual std::optional<int64_t> source_row(int64_t back, int64_t row) const = 0;
 
  private:
-  std::vector<Tensor> tensors_;
-  int64_t batch_size_;
-  bool picks_rows_;
-  int64_t first_row_number_ = 0;
-  bool on_device_ = false;  // The whole of the data lies there, and a step's one argument is its row numbers.
-  std::vector<int64_t> order_;
-  Tensor full_rows_;
-  Tensor last_rows_;
-  std::vector<Tensor> arguments_;
+  bool in_pass_ = false;
 };
 
 }  // namespace trainer

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "trainer/callbacks.h"
+#include "trainer/process.h"
 
 namespace trainer {
 namespace {
@@ -18,9 +19,12 @@ class Logger : public Callback {
       : path_(std::move(path)), options_(options), heading_(heading), line_(line) {}
 
   // A bad path shows before training, and what the file held stays until there is an epoch to take its place.
-  void on_train_begin(FitRun& /*run*/) override { write(std::ios::app, ""); }
+  void on_train_begin(FitRun& /*run*/) override {
+    if (process_rank() == 0) write(std::ios::app, "");
+  }
 
   void on_epoch_end(FitRun& /*run*/, Epoch& epoch) override {
+    if (process_rank() != 0) return;
     std::string text = line_(epoch) + "\n";
     const bool replaces = epoch.number == 1 && !options_.append;
     if (epoch.number == 1 && heading_ != nullptr) {

@@ -1,5 +1,5 @@
 #include "models/training/samples.h"
-#include "ops/update/update.h"
+#include "ops/collective/totals.h"
 #include "trainer/metrics.h"
 #include "trainer/ops.h"
 

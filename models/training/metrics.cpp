@@ -8,6 +8,7 @@
 #include "models/config/kind.h"
 #include "models/training/auc.h"
 #include "models/training/samples.h"
+#include "ops/collective/collective.h"
 #include "ops/loss/labels.h"
 #include "trainer/ops.h"
 
@@ -231,8 +232,13 @@ void Metric::update(const Tensor& labels, const Tensor& predictions, const Tenso
     weights = where(mask, spread_over(sample_weight, mask.shape(), "sample_weight"), 0);
   if (!definition_->replayable()) Recorder::forbid_replay();
   const Tensor given = unmasked_labels(labels, predictions);
-  definition_->update(config != nullptr ? given : aligned_if_possible(given, predictions.shape()), predictions,
-                      weights);
+  if (config != nullptr) return definition_->update(given, predictions, weights);
+  // The user's metric may keep its state anywhere, so one replica of each process gives it the global batch.
+  const Tensors whole{all_rows(aligned_if_possible(given, predictions.shape())),
+                      all_rows(predictions).with_mask(all_rows(mask)), all_rows(weights)};
+  if (Replica::current() != nullptr && !Replica::current()->first_in_process) return;
+  const Replica::Scope alone(nullptr);
+  definition_->update(whole[0], whole[1], whole[2]);
 }
 
 Metric Accuracy() {

@@ -2,11 +2,10 @@
 
 #include <iostream>
 
-#include "core/tensor_state.h"
 #include "models/layers/graph.h"
+#include "models/training/prediction.h"
 #include "models/training/training.h"
-#include "models/training/training_data.h"
-#include "ops/update/update.h"
+#include "trainer/process.h"
 
 namespace trainer {
 
@@ -24,11 +23,43 @@ struct Model::State {
     return training;
   }
 
+  History fit(const Model& model, const GivenData& data, const FitOptions& options) {
+    const std::shared_ptr<Training> own = compiled("fit");
+    History history;
+    distribution.run(model, "fit", true,
+                     [&](const Spread& spread) { history = own->fit(model, data, options, spread); });
+    return history;
+  }
+
+  Logs evaluate(const Model& model, const GivenData& data, int64_t batch_size) {
+    const std::shared_ptr<Training> own = compiled("evaluate");
+    Logs logs;
+    distribution.run(model, "evaluate", true,
+                     [&](const Spread& spread) { logs = own->evaluate(data, batch_size, spread); });
+    return logs;
+  }
+
+  Tensors predict(const Model& model, const GivenData& data, int64_t batch_size) {
+    Tensors outputs;
+    distribution.run(model, "predict", false, [&](const Spread& spread) {
+      outputs = predict_all(model, prediction_step, runs_eagerly(), data, batch_size, spread);
+    });
+    return outputs;
+  }
+
+  bool runs_eagerly() const { return training != nullptr && training->options().run_eagerly; }
+
+  Distribution distribution;
   StepFunction prediction_step;
   std::shared_ptr<Training> training;
 };
 
 namespace {
+
+void check_one_output(const Model& model) {
+  if (model.output_symbols().size() != 1)
+    fail<UsageError>("predict: the model has {} outputs. Call predict_outputs.", model.output_symbols().size());
+}
 
 Symbol chain(Symbol x, const std::vector<Layer>& layers) {
   for (const Layer& layer : layers) x = layer(x);
@@ -55,47 +86,50 @@ const CompileOptions* Model::compile_options() const {
   return state_->training != nullptr ? &state_->training->options() : nullptr;
 }
 
+void Model::distribute(const MirroredStrategy& strategy) const { state_->distribution.choose(strategy); }
+
 History Model::fit(TensorList inputs, TensorList labels, const FitOptions& options) const {
-  return state_->compiled("fit")->fit(*this, inputs, labels, options);
+  return state_->fit(*this, LabelledData{inputs.to_vector(), labels.to_vector()}, options);
 }
 
+History Model::fit(const Dataset& data, const FitOptions& options) const { return state_->fit(*this, data, options); }
+
 Logs Model::train_on_batch(TensorList inputs, TensorList labels, TensorList sample_weight) const {
-  return state_->compiled("train_on_batch")
-      ->train_on_batch({inputs.to_vector(), labels.to_vector(), sample_weight.to_vector()});
+  const std::shared_ptr<Training> own = state_->compiled("train_on_batch");
+  Logs logs;
+  state_->distribution.run(*this, "train_on_batch", true, [&](const Spread& spread) {
+    logs = own->train_on_batch({inputs.to_vector(), labels.to_vector(), sample_weight.to_vector()}, spread);
+  });
+  return logs;
 }
 
 Logs Model::evaluate(TensorList inputs, TensorList labels, const EvaluateOptions& options) const {
-  return state_->compiled("evaluate")
-      ->evaluate({inputs.to_vector(), labels.to_vector(), options.sample_weight}, options.batch_size);
+  return state_->evaluate(*this, LabelledData{inputs.to_vector(), labels.to_vector(), options.sample_weight},
+                          options.batch_size);
+}
+
+Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {
+  if (!options.sample_weight.empty())
+    fail<UsageError>("sample_weight is for tensors. A data set has its weights in each element, after the labels.");
+  return state_->evaluate(*this, data, options.batch_size);
 }
 
 Tensor Model::predict(TensorList inputs, const PredictOptions& options) const {
-  if (output_symbols().size() != 1) {
-    fail<UsageError>("predict: the model has {} outputs. Call predict_outputs.", output_symbols().size());
-  }
+  check_one_output(*this);
   return predict_outputs(inputs, options).front();
 }
 
+Tensor Model::predict(const Dataset& data, const PredictOptions& options) const {
+  check_one_output(*this);
+  return predict_outputs(data, options).front();
+}
+
 Tensors Model::predict_outputs(TensorList inputs, const PredictOptions& options) const {
-  const NoGrad no_grad;
-  Batches batches = input_batches(*this, inputs, options.batch_size);
-  const Tensor counter = zeros({}, DType::Int64);
-  Tensors all;
-  batches.run_all(counter, "predict", [&](int64_t step) {
-    const int64_t first = batches.first_row(step);
-    const int64_t rows = batches.rows_in(step);
-    size_t index = 0;
-    for (const Tensor& output : state_->prediction_step(batches.arguments(step))) {
-      if (output.rank() == 0 || output.dim(0) != rows) {
-        fail<ShapeError>("the output for {} rows has the shape {}, but needs a row for each", rows, output.shape());
-      }
-      if (step == 0) all.push_back(empty(output.shape().with(0, batches.rows()), output.dtype()));
-      slice(all[index++], 0, {first, first + rows}).assign(output);
-    }
-    increment(counter);
-    return true;
-  });
-  return all;
+  return state_->predict(*this, LabelledData{inputs.to_vector(), {}}, options.batch_size);
+}
+
+Tensors Model::predict_outputs(const Dataset& data, const PredictOptions& options) const {
+  return state_->predict(*this, data, options.batch_size);
 }
 
 const Symbols& Model::input_symbols() const { return graph_of(*this).inputs(); }
@@ -114,7 +148,9 @@ Layer Model::layer(std::string_view name) const {
   fail<UsageError>("the model '{}' has no layer named '{}'. Its summary lists them.", this->name(), name);
 }
 
-void Model::summary() const { summary(std::cout); }
+void Model::summary() const {
+  if (process_rank() == 0) summary(std::cout);
+}
 
 void Model::summary(std::ostream& out) const { out << summary_text(*this) << std::flush; }
 

@@ -104,8 +104,8 @@ Tensor Objective::measure(TensorList batch, const CallOptions& options, bool gua
     try {
       const BatchLoss loss =
           batch_loss(output.loss, labels[i], predictions[i], weights.empty() ? Tensor() : weights[i]);
-      loss.counted.defined() ? output.mean.add_mean(loss.value, loss.counted)
-                             : output.mean.add_mean(loss.value, loss.samples);
+      loss.counted.defined() ? output.mean.add_mean(loss.own_mean, loss.counted)
+                             : output.mean.add_mean(loss.own_mean, loss.samples);
       const Tensor term = output.weight == 1 ? loss.value : loss.value * output.weight;
       total = total.defined() ? total + term : term;
     } catch (Error& error) {

@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "core/recorder.h"
+#include "core/replica.h"
 #include "models/layers/layer_runner.h"
 #include "models/training/optimizer_state.h"
 #include "trainer/ops.h"
@@ -44,6 +45,8 @@ Tensor current_rate(const OptimizerState& state) {
 }  // namespace
 
 const OptimizerState::Group& OptimizerState::group_of(const Tensor& parameter) {
+  const bool in_replica = Replica::current() != nullptr;
+  const SharedState made_once;
   if (const auto found = groups.find(&parameter.state()); found != groups.end()) return found->second;
   parameter.grad();  // Throws for a result on the tape.
   if (!parameter.requires_grad() || !parameter.is_contiguous()) {
@@ -51,10 +54,14 @@ const OptimizerState::Group& OptimizerState::group_of(const Tensor& parameter) {
                      parameter.shape());
   }
   const DeviceScope beside(parameter.device());
-  for (Tensor* own : {&rate, &iterations, &accumulated_steps}) *own = own->to(parameter.device());
-  Group group{parameter, accumulation_steps() > 1 ? zeros(parameter.shape()) : Tensor()};
+  for (Tensor* own : {&rate, &iterations, &accumulated_steps}) {
+    if (!in_replica) *own = own->to(parameter.device());  // Replicas have mirrors of them.
+  }
+  const std::string name = "the optimizer's state for " + (parameter.name().empty() ? "a parameter" : parameter.name());
+  const auto new_slot = [&] { return Tensor(zeros(parameter.shape()).set_name(name)); };
+  Group group{parameter, accumulation_steps() > 1 ? new_slot() : Tensor()};
   const int slots = std::visit([](const auto& update) { return update.slots(); }, rule);
-  for (int i = 0; i < slots; ++i) group.tensors.push_back(zeros(parameter.shape()));
+  for (int i = 0; i < slots; ++i) group.tensors.push_back(new_slot());
   return groups[&parameter.state()] = std::move(group);
 }
 

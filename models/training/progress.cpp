@@ -20,6 +20,12 @@ std::string duration(double seconds) {
   return whole >= 1 ? fmt::format("{:.1f}s", seconds) : fmt::format("{:.1f}ms", seconds * 1e3);
 }
 
+std::string bar(int64_t done, int64_t steps, double seconds) {
+  const double left = seconds * static_cast<double>(steps - done) / static_cast<double>(done);
+  return fmt::format("{}/{} [{:.<{}}]  ETA {}", done, steps, std::string(kBarWidth * done / steps, '='), kBarWidth,
+                     duration(left));
+}
+
 size_t terminal_columns() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -27,7 +33,7 @@ size_t terminal_columns() {
 
 }  // namespace
 
-Progress::Progress(bool verbose, int64_t epoch, int64_t epochs, int64_t steps)
+Progress::Progress(bool verbose, int64_t epoch, int64_t epochs, std::optional<int64_t> steps)
     : verbose_(verbose),
       has_bar_(verbose && isatty(STDERR_FILENO) != 0),
       heading_(fmt::format("Epoch {}/{}", epoch, epochs)),
@@ -43,10 +49,9 @@ void Progress::advance(int64_t steps_done, FunctionRef<Logs()> logs) {
   if (!has_bar_ || seconds() < drawn_at_ + kRedrawSeconds) return;
   const std::string figures = to_string(logs());  // First, because it waits for the device.
   drawn_at_ = seconds();
-  const double left = drawn_at_ * static_cast<double>(steps_ - steps_done) / static_cast<double>(steps_done);
   const std::string line =
-      fmt::format("{}  {}/{} [{:.<{}}]  ETA {}  {}", heading_, steps_done, steps_,
-                  std::string(kBarWidth * steps_done / steps_, '='), kBarWidth, duration(left), figures);
+      fmt::format("{}  {}  {}", heading_,
+                  steps_ ? bar(steps_done, *steps_, drawn_at_) : fmt::format("{} steps", steps_done), figures);
   // A line that wrapped could not be overwritten.
   std::fputs((kClearLine + line.substr(0, terminal_columns() - 1)).c_str(), stderr);
 }

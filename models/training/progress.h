@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "core/function_ref.h"
 #include "trainer/history.h"
@@ -10,7 +11,7 @@ namespace trainer {
 /// One epoch's report on stderr. On a terminal a bar is redrawn as steps end, and the final line takes its place.
 class Progress {
  public:
-  Progress(bool verbose, int64_t epoch, int64_t epochs, int64_t steps);
+  Progress(bool verbose, int64_t epoch, int64_t epochs, std::optional<int64_t> steps);
   /// Clears a bar that an error cut short.
   ~Progress();
   Progress(const Progress&) = delete;
@@ -20,14 +21,14 @@ class Progress {
   void advance(int64_t steps_done, FunctionRef<Logs()> logs);
   void finish(const Epoch& epoch);
   double seconds() const;
-
- private:
+  /// Takes the bar away, so that a line can be printed.
   void clear();
 
+ private:
   bool verbose_;
   bool has_bar_;
   std::string heading_;
-  int64_t steps_;
+  std::optional<int64_t> steps_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double drawn_at_ = 0;
 };

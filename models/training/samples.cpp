@@ -1,6 +1,7 @@
 #include "models/training/samples.h"
 
 #include "core/fail.h"
+#include "ops/collective/collective.h"
 #include "trainer/ops.h"
 
 namespace trainer {
@@ -24,10 +25,19 @@ Tensor unmasked_labels(const Tensor& labels, const Tensor& predictions) {
 BatchLoss batch_loss(const Loss& loss, const Tensor& labels, const Tensor& predictions, const Tensor& sample_weight) {
   Tensor values = loss.per_sample(unmasked_labels(labels, predictions), predictions);
   if (sample_weight.defined()) values = values * spread_over(sample_weight, values.shape(), "sample_weight");
-  if (!predictions.mask().defined()) return {mean(values), {}, static_cast<double>(values.elements())};
+  if (!predictions.mask().defined()) {
+    const Tensor value = mean(values);
+    return {value, value, {}, static_cast<double>(values.elements())};
+  }
   const Tensor kept = spread_over(predictions.mask(), values.shape(), "the predictions' mask");
   const Tensor counted = sum(kept);
-  return {sum(where(kept, values, 0)) / maximum(counted, 1), counted, 0};
+  const Tensor total = sum(where(kept, values, 0));
+  const Tensor own_mean = total / maximum(counted, 1);
+  if (Replica::current() == nullptr) return {own_mean, own_mean, counted, 0};
+  // Replicas' losses are weighted by their rows, so this one is over its rows' share of all the samples that count.
+  const Shard& shard = Replica::current()->shard;
+  const double share = static_cast<double>(shard.rows) / static_cast<double>(shard.total);
+  return {total / (maximum(sum_over_replicas(counted), 1) * share), own_mean, counted, 0};
 }
 
 }  // namespace trainer

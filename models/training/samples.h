@@ -14,7 +14,9 @@ Tensor unmasked_labels(const Tensor& labels, const Tensor& predictions);
 
 struct BatchLoss {
   Tensor value;
-  /// The samples over which it is the mean: `counted` if there is a mask, and otherwise `samples`.
+  /// Of this replica's samples alone, and otherwise the same.
+  Tensor own_mean;
+  /// The samples over which that is the mean: `counted` if there is a mask, and otherwise `samples`.
   Tensor counted;
   double samples;
 };

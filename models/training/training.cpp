@@ -5,18 +5,14 @@
 #include "core/recorder.h"
 #include "core/warning.h"
 #include "models/layers/recurrent/rnn.h"
+#include "models/training/data_wait.h"
 #include "models/training/optimizer_state.h"
 #include "models/training/progress.h"
-#include "models/training/training_data.h"
+#include "ops/collective/totals.h"
 #include "trainer/callbacks.h"
+#include "trainer/process.h"
 
 namespace trainer {
-
-StepFunction model_step(StepFunction function, bool eagerly) {
-  if (eagerly) return function;
-  return
-      [step = std::make_shared<CompiledStep>(std::move(function))](TensorList arguments) { return (*step)(arguments); };
-}
 
 class Training::Run : public FitRun {
  public:
@@ -29,7 +25,7 @@ class Training::Run : public FitRun {
 
   const Model& model() const override { return model_; }
   const Optimizer& optimizer() const override { return training_.options_.optimizer; }
-  bool verbose() const override { return options_.verbose; }
+  bool verbose() const override { return options_.verbose && process_rank() == 0; }
   Logs logs() const override { return training_.objective_.logs(); }
   void stop() override { stopped_ = true; }
   bool stopped() const { return stopped_; }
@@ -62,34 +58,41 @@ Training::Training(const Layer& model, CompileOptions options, const Training* e
       objective_(model, options_),
       evaluation_step_(model_step(
           [this](TensorList batch) {
+            HeldTotals totals;
             objective_.measure(batch, {.training = false});
+            totals.start();
+            totals.finish();
             return std::vector<Tensor>{};
           },
           options_.run_eagerly)),
-      single_step_(training_step(std::mem_fn(&TensorList::to_vector))),
+      training_step_(model_step(
+          [this](TensorList batch) {
+            train_on(batch);
+            return std::vector<Tensor>{};
+          },
+          options_.run_eagerly)),
       shuffles_(earlier != nullptr ? earlier->shuffles_ : RandomStream()),
       epochs_run_(earlier != nullptr ? earlier->epochs_run_ : 0) {}
 
-StepFunction Training::training_step(std::function<std::vector<Tensor>(TensorList)> unpack) const {
-  const auto step = [this, unpack = std::move(unpack)](TensorList arguments) {
-    const std::vector<Tensor> weights = model_.trainable_weights();
-    if (weights.empty()) fail<UsageError>("the model has no trainable weights");
-    const GradientScope tape(true);
-    const DeferredUpdates updates;
-    const Tensor loss = objective_.measure(unpack(arguments), {.training = true}, true);
-    for (size_t i = 0; i < updates.values().size(); ++i) {
-      const std::string name = updates.variables()[i].name();
-      check_finite("the new value of " + (name.empty() ? "a layer's state" : name), updates.values()[i]);
-    }
-    const std::vector<Tensor> found = gradients(loss, weights);
-    for (size_t i = 0; i < weights.size(); ++i) {
-      if (!found[i].defined()) warn_once(weights[i].name() + " gets no gradient from the loss, and so does not learn.");
-    }
-    options_.optimizer.apply(weights, found);
-    updates.commit();
-    return std::vector<Tensor>{};
-  };
-  return model_step(step, options_.run_eagerly);
+void Training::train_on(TensorList batch) const {
+  const std::vector<Tensor> weights = model_.trainable_weights();
+  if (weights.empty()) fail<UsageError>("the model has no trainable weights");
+  const GradientScope tape(true);
+  const DeferredUpdates updates;
+  HeldTotals totals;
+  const Tensor loss = objective_.measure(batch, {.training = true}, true);
+  for (size_t i = 0; i < updates.values().size(); ++i) {
+    const std::string name = updates.variables()[i].name();
+    check_finite("the new value of " + (name.empty() ? "a layer's state" : name), updates.values()[i]);
+  }
+  totals.start();
+  const std::vector<Tensor> found = gradients(loss, weights);
+  totals.finish();
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (!found[i].defined()) warn_once(weights[i].name() + " gets no gradient from the loss, and so does not learn.");
+  }
+  options_.optimizer.apply(weights, found);
+  updates.commit();
 }
 
 void Training::reset_logs() const {
@@ -101,23 +104,30 @@ void Training::reset_logs() const {
 void Training::build_optimizer() const { options_.optimizer.build(model_.trainable_weights()); }
 
 void Training::check_labels(Batches& batches) const {
-  const TensorList batch = batches.arguments(0);
-  Recorder::rehearse([&] {
-    const NoGrad no_grad;
-    const DeferredUpdates discarded;
-    Tensors made_up;
-    for (const Tensor& tensor : batch) made_up.push_back(zeros_like(tensor));
-    objective_.measure(made_up, {});
-  });
+  try {
+    const Tensors batch = batches.first();
+    const auto measure = [&](TensorList made_up) { return Tensors(objective_.measure(made_up, {})); };
+    Recorder::rehearse([&] {
+      const NoGrad no_grad;
+      const DeferredUpdates discarded;
+      Tensors made_up;
+      for (const Tensor& tensor : batch) made_up.push_back(zeros_like(tensor));
+      batches.around(measure, true)(made_up);
+    });
+  } catch (Error& error) {
+    error.add_context("validation_data");
+    throw;
+  }
 }
 
-Logs Training::evaluate(Batches& batches, const std::string& place) const {
+Logs Training::evaluate(Batches& batches, const StepFunction& step, const std::string& place,
+                        const Spread& spread) const {
   const NoGrad no_grad;
   reset_logs();
-  const Tensor counter = zeros({}, DType::Int64);
-  batches.run_all(counter, place, [&](int64_t step) {
-    evaluation_step_(batches.arguments(step));
-    increment(counter);
+  const Batches::Loop loop{zeros({}, DType::Int64), place};
+  batches.run_all(spread, loop, [&](int64_t /*step*/, TensorList arguments) {
+    spread.step(step, arguments);
+    increment(loop.counter);
     return true;
   });
   Logs logs = objective_.logs();
@@ -126,68 +136,71 @@ Logs Training::evaluate(Batches& batches, const std::string& place) const {
   return logs;
 }
 
-Logs Training::evaluate(const LabelledData& data, int64_t batch_size) const {
-  Batches batches = labelled_batches(model_, data, batch_size, false);
-  return evaluate(batches, "evaluate");
+Logs Training::evaluate(const GivenData& data, int64_t batch_size, const Spread& spread) const {
+  const std::unique_ptr<Batches> batches = labelled_batches(model_, data, batch_size);
+  return evaluate(*batches, batches->around(evaluation_step_, options_.run_eagerly), "evaluate", spread);
 }
 
-Logs Training::train_on_batch(const LabelledData& data) {
-  Batches batches = labelled_batches(model_, data, INT64_MAX, false);
+Logs Training::train_on_batch(const LabelledData& data, const Spread& spread) {
+  const Tensors batch = labelled_batches(model_, data, INT64_MAX)->first();
   build_optimizer();
   reset_logs();
-  single_step_(batches.arguments(0));
+  spread.step(training_step_, batch);
   return objective_.logs();
 }
 
-History Training::fit(const Model& model, TensorList inputs, TensorList labels, const FitOptions& options) {
+History Training::fit(const Model& model, const GivenData& given, const FitOptions& options, const Spread& spread) {
   if (options.epochs < 0) fail<UsageError>("epochs is {}, but must be 0 or more", options.epochs);
-  const FitData data = divide_data(model_, inputs, labels, options);
-  Batches batches = labelled_batches(model_, data.training, options.batch_size, true);
-  std::optional<Batches> validation;
-  try {
-    if (data.validation)
-      check_labels(validation.emplace(labelled_batches(model_, *data.validation, options.batch_size, false)));
-  } catch (Error& error) {
-    error.add_context("validation_data");
-    throw;
-  }
-  if (options.validation_split != 0) validation->set_first_row_number(batches.rows());
+  if (options.steps_per_epoch.value_or(1) < 1)
+    fail<UsageError>("steps_per_epoch is {}, but must be 1 or more", *options.steps_per_epoch);
+  const FitData data = divide_data(model_, given, options, shuffles_, spread);
+  Batches& batches = *data.training;
+  if (data.validation) check_labels(*data.validation);
   if (options.shuffle && is_stateful(model_)) {
     warn(
         "the model is stateful, but the rows are shuffled, so each starts from another's state. Set shuffle to false.");
   }
-  const StepFunction train = training_step([&](TensorList arguments) { return batches.unpack(arguments); });
+  const StepFunction train = batches.around(training_step_, options_.run_eagerly);
+  const StepFunction validate =
+      data.validation ? data.validation->around(evaluation_step_, options_.run_eagerly) : nullptr;
 
   History history;
-  Run run(*this, model, options, validation.has_value());
+  Run run(*this, model, options, data.validation != nullptr);
+  DataWait data_wait;
   run.notify(&Callback::on_train_begin);
   for (int64_t number = 1; number <= options.epochs && !run.stopped(); ++number) {
     run.notify(&Callback::on_epoch_begin, number);
-    Progress progress(options.verbose, number, options.epochs, batches.steps());
+    Progress progress(run.verbose(), number, options.epochs,
+                      options.steps_per_epoch ? options.steps_per_epoch : batches.steps());
     build_optimizer();
-    if (options.shuffle) batches.set_order(shuffles_.permutation(batches.rows(), epochs_run_));
-    ++epochs_run_;
     reset_logs();
     in_epoch_ = true;
     std::unique_ptr<bool, void (*)(bool*)> epoch_end(&in_epoch_, [](bool* flag) { *flag = false; });
-    const int64_t steps =
-        batches.run_all(run.optimizer().iterations(), fmt::format("epoch {}", number), [&](int64_t step) {
-          train(batches.arguments(step));
-          progress.advance(step + 1, [&] { return objective_.logs(); });
-          run.notify(&Callback::on_step_end, step + 1);
-          return !run.stopped();
-        });
+    const double waited_before = batches.seconds_waited();
+    const Batches::Loop loop{run.optimizer().iterations(), fmt::format("epoch {}", number),
+                             [this] { return epochs_run_++; }, options.steps_per_epoch};
+    const int64_t steps = batches.run_all(spread, loop, [&](int64_t step, TensorList arguments) {
+      spread.step(train, arguments);
+      progress.advance(step + 1, [&] { return objective_.logs(); });
+      data_wait.check(batches.seconds_waited(), progress);
+      run.notify(&Callback::on_step_end, step + 1);
+      return !run.stopped();
+    });
     epoch_end.reset();
-    Epoch& epoch = history.emplace_back(Epoch{number, steps, progress.seconds(), objective_.logs()});
-    if (validation) {
+    Epoch& epoch = history.emplace_back(
+        Epoch{number, steps, progress.seconds(), objective_.logs(), batches.seconds_waited() - waited_before});
+    data_wait.add(epoch);
+    if (validate) {
       for (const auto& [name, value] :
-           evaluate(*validation, fmt::format("validation after epoch {}", number)).entries) {
+           evaluate(*data.validation, validate, fmt::format("validation after epoch {}", number), spread).entries) {
         epoch.logs.entries.emplace_back("val_" + name, value);
       }
     }
     progress.finish(epoch);
     run.notify(&Callback::on_epoch_end, epoch);
   }
+  spread.compare_weights();
+  data_wait.finish();
   run.notify(&Callback::on_train_end);
   return history;
 }

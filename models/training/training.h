@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
-#include "models/training/batches.h"
 #include "models/training/objective.h"
+#include "models/training/training_data.h"
 #include "trainer/compile_step.h"
 #include "trainer/model.h"
 #include "trainer/ops/random.h"
 
 namespace trainer {
-
-/// `function`, compiled unless it is to run `eagerly`.
-StepFunction model_step(StepFunction function, bool eagerly);
 
 /// A model's layers with their optimizer, loss and metrics.
 class Training {
@@ -19,9 +16,9 @@ class Training {
   /// The shuffles go on from those of `earlier`, if there is one.
   Training(const Layer& model, CompileOptions options, const Training* earlier);
 
-  History fit(const Model& model, TensorList inputs, TensorList labels, const FitOptions& options);
-  Logs train_on_batch(const LabelledData& data);
-  Logs evaluate(const LabelledData& data, int64_t batch_size) const;
+  History fit(const Model& model, const GivenData& data, const FitOptions& options, const Spread& spread);
+  Logs train_on_batch(const LabelledData& data, const Spread& spread);
+  Logs evaluate(const GivenData& data, int64_t batch_size, const Spread& spread) const;
   const CompileOptions& options() const { return options_; }
 
   // The order of an epoch's rows follows from these two.
@@ -32,20 +29,20 @@ class Training {
  private:
   class Run;
 
-  /// A step that trains on what `unpack` makes of its arguments.
-  StepFunction training_step(std::function<std::vector<Tensor>(TensorList)> unpack) const;
+  void train_on(TensorList batch) const;
   void build_optimizer() const;
   /// Starts the running means afresh, which must not happen in the middle of an epoch.
   void reset_logs() const;
   /// Checks the labels' shapes and the losses against the model, without running a kernel.
   void check_labels(Batches& batches) const;
-  Logs evaluate(Batches& batches, const std::string& place) const;
+  /// `step` is the evaluation step around the batches.
+  Logs evaluate(Batches& batches, const StepFunction& step, const std::string& place, const Spread& spread) const;
 
   Layer model_;
   CompileOptions options_;
   Objective objective_;
   StepFunction evaluation_step_;
-  StepFunction single_step_;
+  StepFunction training_step_;
   RandomStream shuffles_;
   int64_t epochs_run_;
   bool in_epoch_ = false;

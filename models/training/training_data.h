@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+#include <variant>
+
 #include "models/training/batches.h"
 #include "trainer/model.h"
 
@@ -7,18 +10,21 @@
 
 namespace trainer {
 
+using GivenData = std::variant<LabelledData, Dataset>;
+
 /// The inputs alone, checked against the model, in their own order.
-Batches input_batches(const Layer& model, TensorList inputs, int64_t batch_size);
+std::unique_ptr<Batches> input_batches(const Layer& model, const GivenData& data, int64_t batch_size);
 
 /// Laid out as `Objective::measure` takes them.
-Batches labelled_batches(const Layer& model, const LabelledData& data, int64_t batch_size, bool picks_rows);
+std::unique_ptr<Batches> labelled_batches(const Layer& model, const GivenData& data, int64_t batch_size);
 
 struct FitData {
-  LabelledData training;
-  std::optional<LabelledData> validation;
+  std::unique_ptr<Batches> training;
+  std::unique_ptr<Batches> validation;  ///< Null if there is none.
 };
 
-/// Applies `validation_split` and `class_weight`.
-FitData divide_data(const Layer& model, TensorList inputs, TensorList labels, const FitOptions& options);
+/// Applies the options that concern the data.
+FitData divide_data(const Layer& model, const GivenData& data, const FitOptions& options, const RandomStream& shuffles,
+                    const Spread& spread);
 
 }  // namespace trainer

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/primitives.h"
+#include "ops/collective/collective.h"
 #include "ops/norm/launches.h"
 #include "ops/operands.h"
 #include "trainer/ops/create.h"
@@ -88,7 +89,8 @@ void set_channel_gradients(float epsilon, Backward& backward) {
   }
   set_weight_gradients(backward, ChannelWeightGradients{epsilon}, {sums, residue, variance});
   set_input_gradient(backward, ChannelInputGradient{epsilon},
-                     {x, mean, residue, variance, backward.saved(4), g, residue.defined() ? sums : Tensor()});
+                     {x, mean, residue, variance, backward.saved(4), g,
+                      residue.defined() && backward.needs(kX) ? sum_over_replicas(sums) : Tensor()});
 }
 
 /// `x` has its channels last, and `matrix` holds its values. The result has them on the options' axis.
@@ -115,7 +117,8 @@ BatchNormResult batch_norm(const Tensor& x, const Tensor& gamma, const Tensor& b
   launch(ChannelSums{}, matrix, sums);
   const Shape channels{matrix.dim(1)};
   const Statistics statistics{empty(channels), empty(channels), empty(channels)};
-  launch(ChannelMoments{}, sums, {statistics.mean, statistics.residue, statistics.variance});
+  launch(ChannelMoments{}, sum_over_replicas(sums, "a sum for the batch's statistics"),
+         {statistics.mean, statistics.residue, statistics.variance});
   return {normalize(kName, channels_last, matrix, statistics, gamma, beta, options), statistics.mean,
           statistics.variance};
 }

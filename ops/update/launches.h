@@ -28,6 +28,7 @@ struct Increment {
 };
 
 /// values: contiguous float32 [n] -> float64 [n + 1], to which values * scale and then `count` are added in place.
+/// Or values: float64 [n + 1], which are added as they are.
 struct Accumulate {
   static constexpr const char* kName = "accumulate";
   double scale;

@@ -20,13 +20,13 @@ void update_parameters(const UpdateRule& rule, const Tensor& learning_rate, cons
 /// A NonFiniteError that starts with `what` if `x` holds a NaN or an infinity.
 void check_finite(std::string_view what, const Tensor& x);
 
+/// The same for gradients, which `names` lists one to a line.
+void check_gradients(const std::string& names, TensorList gradients);
+
 /// As `assign`, except that nothing is written after a fault in the same step.
 void assign_state(const Tensor& variable, const Tensor& value);
 
 /// Adds 1 to an int64 scalar.
 void increment(const Tensor& counter);
-
-/// Adds values * scale, and then `count`, to the float64 `sums`, which has one element more than `values`.
-void accumulate(const Tensor& sums, const Tensor& values, double scale, double count);
 
 }  // namespace trainer

@@ -83,6 +83,10 @@ void run_increment(const Increment& /*op*/, const Call& call) { ++*call.outputs[
 void run_accumulate(const Accumulate& op, const Call& call) {
   auto* sums = call.outputs[0].as<double>();
   const int64_t n = call.inputs[0].shape.elements();
+  if (call.inputs[0].dtype == DType::Float64) {
+    for (int64_t i = 0; i < n; ++i) sums[i] += call.inputs[0].as<double>()[i];
+    return;
+  }
   for (int64_t i = 0; i < n; ++i) sums[i] += call.inputs[0].as()[i] * op.scale;
   sums[n] += op.count;
 }

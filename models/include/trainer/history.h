@@ -22,6 +22,7 @@ struct Epoch {
   double seconds = 0;  ///< Of training, without validation.
   /// Means over the epoch's rows. Those of the validation data start with "val_".
   Logs logs;
+  double data_seconds = 0;  ///< The part of `seconds` spent waiting for a data set.
 };
 
 using History = std::vector<Epoch>;

@@ -6,11 +6,13 @@
 #include <optional>
 #include <vector>
 
+#include "trainer/dataset.h"
 #include "trainer/history.h"
 #include "trainer/layer.h"
 #include "trainer/losses.h"
 #include "trainer/metrics.h"
 #include "trainer/optimizers.h"
+#include "trainer/strategy.h"
 
 namespace trainer {
 
@@ -61,13 +63,17 @@ struct CompileOptions {
 
 struct FitOptions {
   int64_t epochs = 1;
+  /// The global batch, however many replicas share it. A data set that is in batches already keeps its own.
   int64_t batch_size = 32;
-  /// A new order for each epoch.
+  /// A new order for each epoch. A data set that is in batches already keeps its own.
   bool shuffle = true;
+  /// Makes an epoch that many steps instead of one pass. Each goes on where the last ended.
+  std::optional<int64_t> steps_per_epoch = {};
   /// The share of the rows, taken from the end before any shuffling, that is held out for validation.
   double validation_split = 0;
   /// Evaluated after each epoch.
   std::optional<LabelledData> validation_data = {};
+  std::optional<Dataset> validation_dataset = {};
   /// [rows] or [rows, time]: one tensor for all outputs, or one for each.
   Tensors sample_weight = {};
   /// Sample weights by class, in training only. A class that is left out has the weight 1.
@@ -100,17 +106,26 @@ class Model : public Layer {
   /// What it was last compiled with, or null.
   const CompileOptions* compile_options() const;
 
+  /// From now on `fit`, `evaluate` and `predict` divide each batch among the strategy's replicas.
+  void distribute(const MirroredStrategy& strategy) const;
+
   /// Trains on every row in each epoch, with a short last batch if need be. After an error the model holds the
   /// weights of the last step that succeeded.
   History fit(TensorList inputs, TensorList labels, const FitOptions& options = {}) const;
+  /// An element is the inputs, the labels, and then any sample weights: of one row, or of a batch.
+  History fit(const Dataset& data, const FitOptions& options = {}) const;
   /// One step on all of these rows. Returns their loss and metrics from before the update.
   Logs train_on_batch(TensorList inputs, TensorList labels, TensorList sample_weight = {}) const;
   /// The loss and the metrics, as means over all samples.
   Logs evaluate(TensorList inputs, TensorList labels, const EvaluateOptions& options = {}) const;
+  Logs evaluate(const Dataset& data, const EvaluateOptions& options = {}) const;
   /// The output for every row. It needs no `compile`, and several threads may call it at once.
   Tensor predict(TensorList inputs, const PredictOptions& options = {}) const;
-  /// The same for a model with any number of outputs.
+  /// What an element has after the inputs is ignored.
+  Tensor predict(const Dataset& data, const PredictOptions& options = {}) const;
+  /// The same two for a model with any number of outputs.
   Tensors predict_outputs(TensorList inputs, const PredictOptions& options = {}) const;
+  Tensors predict_outputs(const Dataset& data, const PredictOptions& options = {}) const;
 
   /// Writes a .keras file, with the compile settings and the optimizer's state. An earlier file is replaced only once
   /// the new one is whole. See trainer/files.h for `load_model`.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/collective/collective.h"
+
 namespace trainer {
 namespace {
 
@@ -102,19 +104,20 @@ Tensors RnnDefinition::call(TensorList inputs, const CallOptions& options) const
   while (mask.defined() && mask.rank() > 2) mask = any(mask, -1);
 
   RecurrentOptions sequence{options_.return_sequences, options_.go_backwards, mask, {inputs.begin() + 1, inputs.end()}};
+  const int64_t rows = Replica::current() != nullptr ? Replica::current()->shard.total : x.dim(0);
   for (const Tensor& state : states_) {
-    if (state.dim(0) != x.dim(0)) {
+    if (state.dim(0) != rows) {
       fail<ShapeError>(
           "it is stateful, so every batch must have {} rows, but one has {}. Set batch_size, and drop the rows that "
           "are left over.",
-          state.dim(0), x.dim(0));
+          state.dim(0), rows);
     }
     // A copy, because the gradient needs it after the state has moved on.
-    if (inputs.size() == 1) sequence.initial_state.push_back(read_variable(state).clone());
+    if (inputs.size() == 1) sequence.initial_state.push_back(own_rows(read_variable(state)).clone());
   }
   if (!cell().replayable()) Recorder::forbid_replay();
   const RecurrentResult result = cell().run_sequence(*cell_, x, sequence, options);
-  for (size_t i = 0; i < states_.size(); ++i) update_variable(states_[i], result.state[i]);
+  for (size_t i = 0; i < states_.size(); ++i) update_variable(states_[i], all_rows(result.state[i]));
 
   Tensor output = result.output;
   if (mask.defined() && options_.zero_output_for_mask) {

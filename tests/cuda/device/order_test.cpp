@@ -4,6 +4,7 @@
 #include <future>
 #include <numeric>
 
+#include "ops/collective/totals.h"
 #include "ops/update/update.h"
 #include "tests/support/expect.h"
 #include "trainer/trainer.h"

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ops/collective/totals.h"
 #include "ops/update/update.h"
 #include "tests/ops/cases/case.h"
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "models/training/batches.h"
+#include "trainer/dataset.h"
+
+namespace trainer {
+
+/// The batches of a data set.
+class DatasetBatches final : public Batches {
+ public:
+  /// `arrange` makes what the model needs of an element, and throws if it cannot. `seed` keys the shuffles.
+  DatasetBatches(const Dataset& data, int64_t batch_size, bool shuffle, std::optional<uint64_t> seed,
+                 ElementFunction arrange);
+
+  std::optional<int64_t> steps() const override { return source_.first.size(); }
+  StepFunction around(StepFunction step, bool eagerly) const override;
+  double seconds_waited() const override { return seconds_waited_; }
+
+ private:
+  void start(int64_t pass) override;
+  TensorList next() override;
+  std::optional<int64_t> source_row(int64_t back, int64_t row) const override;
+
+  std::pair<Dataset, Dataset::DeviceMap> source_;
+  std::optional<uint64_t> seed_;
+  ElementFunction arrange_;
+  std::optional<DatasetReader> reader_;
+  Tensors arguments_;
+  std::deque<std::vector<int64_t>> source_rows_;  // Of the latest batches, the last one first.
+  double seconds_waited_ = 0;
+};
+
+}  // namespace trainer

@@ -1,0 +1,73 @@
+#include "models/training/prediction.h"
+
+#include "core/fail.h"
+#include "core/tensor_state.h"
+#include "ops/update/update.h"
+#include "trainer/ops.h"
+
+namespace trainer {
+namespace {
+
+/// One output's rows, batch after batch. Its room doubles when it runs out.
+class Rows {
+ public:
+  explicit Rows(int64_t expected) : expected_(expected) {}
+
+  void append(const Tensor& batch) {
+    if (all_.defined() && batch.shape().slice(1) != all_.shape().slice(1)) {
+      fail<ShapeError>(
+          "the output has the shape {}, and cannot be joined to that of earlier batches, {}. Pad all batches to one "
+          "size, or predict each by itself.",
+          batch.shape(), all_.shape().with(0, kAny));
+    }
+    const int64_t end = count_ + batch.dim(0);
+    if (!all_.defined() || end > all_.dim(0)) {
+      const Tensor larger = empty(batch.shape().with(0, std::max({expected_, end, 2 * count_})), batch.dtype());
+      if (all_.defined()) slice(larger, 0, {0, count_}).assign(filled());
+      all_ = larger;
+    }
+    slice(all_, 0, {count_, end}).assign(batch);
+    count_ = end;
+  }
+
+  Tensor filled() const { return count_ == all_.dim(0) ? all_ : slice(all_, 0, {0, count_}); }
+
+ private:
+  int64_t expected_;
+  int64_t count_ = 0;
+  Tensor all_;
+};
+
+}  // namespace
+
+Tensors predict_all(const Layer& model, const StepFunction& step, bool eagerly, const GivenData& data,
+                    int64_t batch_size, const Spread& spread) {
+  const NoGrad no_grad;
+  const std::unique_ptr<Batches> batches = input_batches(model, data, batch_size);
+  const auto checked_step = [&](TensorList inputs) {
+    std::vector<Tensor> outputs = step(inputs);
+    for (const Tensor& output : outputs) {
+      if (output.rank() > 0 && output.dim(0) == inputs[0].dim(0)) continue;
+      fail<ShapeError>("the output for {} rows has the shape {}, but needs a row for each", inputs[0].dim(0),
+                       output.shape());
+    }
+    return outputs;
+  };
+  const StepFunction predict = batches->around(checked_step, eagerly);
+  const auto* tensors = std::get_if<LabelledData>(&data);
+  const Batches::Loop loop{zeros({}, DType::Int64), "predict"};
+  std::vector<Rows> all;
+  batches->run_all(spread, loop, [&](int64_t /*step*/, TensorList arguments) {
+    const Tensors outputs = spread.step(predict, arguments);
+    all.resize(outputs.size(),
+               Rows(tensors != nullptr ? tensors->inputs[0].dim(0) : batches->steps().value_or(1) * outputs[0].dim(0)));
+    for (size_t i = 0; i < outputs.size(); ++i) all[i].append(outputs[i]);
+    increment(loop.counter);
+    return true;
+  });
+  Tensors outputs;
+  for (const Rows& rows : all) outputs.push_back(rows.filled());
+  return outputs;
+}
+
+}  // namespace trainer
