@@ -1,5 +1,4 @@
 #include <array>
-#include <sstream>
 
 #include "tests/data/scratch_file.h"
 #include "tests/support/expect.h"
@@ -13,9 +12,7 @@ constexpr std::array kSoundFiles{"stored.npz", "compressed.npz", "zip64.npz"};
 
 std::string fixture(const std::string& name) { return TRAINER_SOURCE_DIR "/tests/data/fixtures/" + name; }
 
-std::string fixture_bytes(const std::string& name) {
-  return (std::ostringstream() << std::ifstream(fixture(name), std::ios::binary).rdbuf()).str();
-}
+std::string fixture_bytes(const std::string& name) { return file_bytes(fixture(name)); }
 
 bool has_saved_values(const trainer::Arrays& data) {
   return data["x0"].shape() == Shape{2, 3} && has_values(data["x0"], {0, 0.5, 1, 1.5, 2, 2.5}) &&

@@ -5,9 +5,14 @@
 
 #include <cstdio>
 #include <fstream>
+#include <sstream>
 #include <string>
 
 namespace trainer::test {
+
+inline std::string file_bytes(const std::string& path) {
+  return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
+}
 
 /// A temporary file that is removed with the object.
 class ScratchFile {
