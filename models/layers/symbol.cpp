@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <exception>
 
 #include "core/fail.h"
 #include "core/recorder.h"
@@ -26,7 +27,7 @@ struct Trial {
 
 Outputs try_layer(const Layer& layer, const Symbols& inputs, const Trial& trial) {
   Outputs outputs;
-  Recorder::rehearse([&] {
+  const auto call = [&] {
     const NoGrad no_grad;
     const DeferredUpdates discarded;
     const Penalties not_counted(layer);
@@ -40,7 +41,17 @@ Outputs try_layer(const Layer& layer, const Symbols& inputs, const Trial& trial)
       outputs.push_back({output.shape(), output.dtype(),
                          output.mask().defined() ? std::optional(output.mask().shape()) : std::nullopt});
     }
+  };
+  // An error that left the rehearsal would make it run what came before, on made-up inputs that may be huge.
+  std::exception_ptr error;
+  Recorder::rehearse([&] {
+    try {
+      call();
+    } catch (const ShapeError&) {
+      error = std::current_exception();
+    }
   });
+  if (error) std::rethrow_exception(error);
   return outputs;
 }
 
