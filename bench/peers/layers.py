@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from random import randrange
 from typing import Any
 
 FEATURES, CHANNELS = 8, 32
@@ -31,6 +32,9 @@ KERAS: dict[str, Callable[[Any, Any], Any]] = {
     "zero_padding2d": lambda L, x: L.ZeroPadding2D()(x),
     "up_sampling2d": lambda L, x: L.UpSampling2D()(x),
     "bilinear_up_sampling2d": lambda L, x: L.UpSampling2D(interpolation="bilinear")(x),
+    "resizing_2d": lambda L, x: L.Resizing(48, 24)(x),
+    "random_flip_2d": lambda L, x: L.RandomFlip()(x),
+    "random_crop_2d": lambda L, x: L.RandomCrop(28, 28)(x),
     "merges_2d": lambda L, x: L.Average()([L.Add()([x, x]), L.Subtract()([L.Multiply()([x, x]), x])]),
     "rescaling_normalization_2d": lambda L, x: L.Normalization(mean=0.5, variance=2.0)(L.Rescaling(2.0, 1.0)(x)),
     "relu_2d": lambda L, x: L.ReLU()(x),
@@ -54,6 +58,7 @@ def keras_model(name: str) -> Any:
 
 def torch_model(name: str) -> Any:
     """None where PyTorch has no such layer. Images come and stay channels-last in memory."""
+    import torch
     import torch.nn.functional as F
     from torch import nn
 
@@ -80,6 +85,9 @@ def torch_model(name: str) -> Any:
         "zero_padding2d": (apply, nn.ZeroPad2d(1)),
         "up_sampling2d": (apply, nn.Upsample(scale_factor=2)),
         "bilinear_up_sampling2d": (apply, nn.Upsample(scale_factor=2, mode="bilinear")),
+        "resizing_2d": (apply, nn.Upsample((48, 24), mode="bilinear")),
+        "random_flip_2d": (lambda x, m: x.flip(2, 3).where(torch.rand(len(x), 1, 1, 1) < 0.5, x), None),
+        "random_crop_2d": (lambda x, m: x.narrow(2, randrange(5), 28).narrow(3, randrange(5), 28), None),
         "merges_2d": (lambda x, m: ((x + x) + (x * x - x)) / 2, None),
         "rescaling_normalization_2d": (lambda x, m: (x * 2 + 1 - 0.5) / 2**0.5, None),
         "relu_2d": (apply, nn.ReLU(True)),

@@ -35,6 +35,12 @@ std::string subject_of(const Config& object) {
   return fmt::format("{} '{}'", object["class_name"].text, object["name"].text);
 }
 
+/// Whether Keras's `call` has `training=True` as its default, as that of its image layers has.
+bool trains_by_default(const Layer& layer) {
+  const std::string& kind = layer.definition().kind();
+  return kind == "Resizing" || kind == "RandomFlip" || kind == "RandomCrop";
+}
+
 }  // namespace
 
 Config flatten(const Config& value, std::vector<std::optional<Address>>& addresses, bool nulls) {
@@ -99,7 +105,11 @@ void Wiring::read_keywords(const Config& keywords, Call& call, Fields& fields) c
   fields.ignore({"mask"});
   flatten(keywords["mask"], call.masks, true);
   // Keras 3 writes the default, and overrides it in `fit`. Keras 2 writes what the user passed, and keeps to it.
-  if (origin_.major >= 3 || !differs_in_training(*call.layer)) fields.only("training", {false, Config()});
+  if (origin_.major >= 3 && trains_by_default(*call.layer)) {
+    fields.ignore({"training"});
+  } else if (origin_.major >= 3 || !differs_in_training(*call.layer)) {
+    fields.only("training", {false, Config()});
+  }
   fields.finish();
   if (call.inputs.empty()) fields.add_problem("it has no input");
 }

@@ -2,6 +2,7 @@
 
 #include "models/layers/spatial.h"
 #include "ops/window/geometry.h"
+#include "trainer/ops/image.h"
 
 namespace trainer {
 namespace {
@@ -120,25 +121,14 @@ class UpSamplingDefinition : public SpatialLayer {
 
   Tensors call(TensorList inputs, const CallOptions& /*options*/) const override {
     const Tensor images = as_images(only(inputs));
-    const Tensor x = cast(to_channels_last(images, format_), DType::Float32);
-    const Tensor grown = stretch(stretch(x, 2, size_.width), 1, size_.height);
-    return from_channels_last(grown, format_);
+    const int axis = first_spatial_axis();
+    const bool nearest = interpolation_ == UpSamplingOptions::Interpolation::Nearest;
+    return resize_images(
+        images, {images.dim(axis) * size_.height, images.dim(axis + 1) * size_.width},
+        {.interpolation = nearest ? Interpolation::Nearest : Interpolation::Bilinear, .data_format = format_});
   }
 
  private:
-  Tensor stretch(const Tensor& x, int axis, int64_t factor) const {
-    if (factor == 1) return x;
-    const int64_t size = x.dim(axis);
-    if (interpolation_ == UpSamplingOptions::Interpolation::Nearest) {
-      const Tensor spaced = expand_dims(x, axis + 1);
-      return reshape(broadcast_to(spaced, spaced.shape().with(axis + 1, factor)), x.shape().with(axis, size * factor));
-    }
-    // Where each new pixel's centre lies among the old ones. Beyond the outer centres the edge is repeated.
-    const Tensor place = clip((arange(size * factor) + 0.5) / factor - 0.5, 0, size - 1);
-    const Tensor below = gather(x, floor(place), axis);
-    return below + (gather(x, ceil(place), axis) - below) * mask_for_rank(place - floor(place), x.rank() - axis);
-  }
-
   Size2D size_;
   UpSamplingOptions::Interpolation interpolation_;
 };
