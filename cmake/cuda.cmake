@@ -23,6 +23,14 @@ if(NOT CUDNN_INCLUDE_DIR OR NOT CUBLAS_INCLUDE_DIR)
   return()
 endif()
 
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_INCLUDE_DIR)
+  set_source_files_properties(cuda/clique.cpp PROPERTIES
+                              COMPILE_OPTIONS -isystem${NCCL_INCLUDE_DIR} COMPILE_DEFINITIONS TRAINER_HAS_NCCL)
+else()
+  message(STATUS "No nccl.h was found, so this build's replicas stay on one GPU. Install NCCL, or set NCCL_INCLUDE_DIR")
+endif()
+
 file(GLOB_RECURSE trainer_cuda_kernels CONFIGURE_DEPENDS cuda/*.cu)
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS cuda/*.cpp)
 # The only host code that differs on the emulated device.

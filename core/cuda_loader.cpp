@@ -55,11 +55,6 @@ const CudaModule& load_module() {
   return *found;
 }
 
-const CudaModule& cuda_module() {
-  static const CudaModule& module = load_module();
-  return module;
-}
-
 /// In the caller's thread, which may be loading a library, and then holds a lock that a new thread would wait for.
 void test_backend(const CudaModule& module, Backend* opened, int index) {
   Recorder::interrupt();
@@ -84,6 +79,11 @@ Backend& open_backend(int index) {
 }
 
 }  // namespace
+
+const CudaModule& cuda_module() {
+  static const CudaModule& module = load_module();
+  return module;
+}
 
 void fail_without_driver() {
   throw NoGpu("no NVIDIA driver is loaded: install one, or in a container pass the GPU in (docker run --gpus all).",

@@ -9,6 +9,9 @@
 
 namespace trainer {
 
+class Exchange;
+struct Placement;
+
 inline constexpr int kMaxGpus = 64;
 
 /// What libtrainer_cuda.so exports, as `trainer_cuda_module`. Loading it registers its kernels.
@@ -19,7 +22,12 @@ struct CudaModule {
   Backend* (*open)(int index);
   /// Throws a DeviceError that names a kernel family whose results are not the CPU's.
   void (*self_test)(Device device);
+  /// Sums over replicas on GPUs: see dist/relay.h.
+  std::unique_ptr<Exchange> (*make_exchange)(const Placement& placement);
 };
+
+/// Loads it, or throws a DeviceError.
+const CudaModule& cuda_module();
 
 /// There is no GPU that this process could use, as opposed to one that fails.
 class NoGpu : public DeviceError {

@@ -17,6 +17,8 @@ namespace {
 using OwnedGraph = std::unique_ptr<CUgraph_st, Destroyer<cudaGraphDestroy>>;
 using Executable = std::unique_ptr<CUgraphExec_st, Destroyer<cudaGraphExecDestroy>>;
 
+constexpr std::string_view kAdvice = "The GPU is lost to this process: restart from a checkpoint.";
+
 thread_local const Context* current_context = nullptr;
 
 // CUDA does not work in a child, where a thread of the parent may also have left the lock taken for good.
@@ -41,11 +43,6 @@ struct ThreadEnd {
 };
 thread_local ThreadEnd thread_end;
 
-bool is_switched_on(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-}
-
 OwnedGraph capture_graph(cudaStream_t stream, FunctionRef<void()> launches) {
   // In any other mode, a capture would forbid allocating and waiting in every thread of the process.
   TRAINER_CUDA(cudaStreamBeginCapture, stream, cudaStreamCaptureModeThreadLocal);
@@ -61,6 +58,11 @@ OwnedGraph capture_graph(cudaStream_t stream, FunctionRef<void()> launches) {
 }
 
 }  // namespace
+
+bool is_switched_on(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
 
 const Context& context() { return *current_context; }
 
@@ -92,7 +94,7 @@ CudaBackend::CudaBackend(int index, const Properties& properties)
 void CudaBackend::with_device(const char* what, FunctionRef<void()> body) {
   check_not_forked();
   const std::lock_guard lock(mutex_);
-  if (!lost_.empty()) throw DeviceError(lost_);
+  raise_if_lost();
   try {
     TRAINER_CUDA(cudaSetDevice, index_);
     current_context = &context_;
@@ -100,6 +102,44 @@ void CudaBackend::with_device(const char* what, FunctionRef<void()> body) {
   } catch (const DeviceError& error) {
     explain(error, what);
   }
+  raise_if_lost();  // A wait may have ended only because a sum was aborted.
+}
+
+void CudaBackend::raise_if_lost() {
+  if (lost_.empty() && abandoned_ != nullptr) lost_ = abandoned_;
+  if (!lost_.empty()) throw DeviceError(lost_);
+}
+
+void CudaBackend::abandon(const std::string& reason) {
+  const char* none = nullptr;
+  abandoned_.compare_exchange_strong(
+      none, intern(reason.ends_with(kAdvice) ? reason : fmt::format("{} {}", reason, kAdvice)));
+}
+
+void CudaBackend::with_stream(cudaStream_t stream, FunctionRef<void()> body) {
+  const auto restore = [this](Context* context) { context->stream = compute_.get(); };
+  const std::unique_ptr<Context, decltype(restore)> diverted(&context_, restore);
+  diverted->stream = stream;
+  body();
+}
+
+void CudaBackend::beside(const char* what, FunctionRef<void()> body) {
+  with_device(what, [&] {
+    has_sums_ = true;
+    with_stream(second_.get(), body);
+  });
+}
+
+void CudaBackend::mark_compute(cudaEvent_t event) {
+  with_device("starting a sum", [&] { TRAINER_CUDA(cudaEventRecord, event, compute_.get()); });
+}
+
+void CudaBackend::hold_compute_until(cudaEvent_t event) {
+  with_device("finishing a sum", [&] { TRAINER_CUDA(cudaStreamWaitEvent, compute_.get(), event, 0); });
+}
+
+void CudaBackend::drain_sums() {
+  if (has_sums_) TRAINER_CUDA(cudaStreamSynchronize, second_.get());
 }
 
 void CudaBackend::explain(DeviceError error, const char* what) {
@@ -111,10 +151,9 @@ void CudaBackend::explain(DeviceError error, const char* what) {
   }
   const std::string candidates = progress_.candidates();
   const bool is_exact = synchronize_each_ || candidates.empty();
-  lost_ =
-      fmt::format("cuda:{} failed ({}) in {}{}. {}The GPU is lost to this process: restart from a checkpoint.", index_,
-                  cudaGetErrorString(status), is_exact ? "" : "one of these: ", is_exact ? what : candidates,
-                  is_exact ? "" : "Set TRAINER_CUDA_SYNCHRONIZE=1 to find which. ");
+  lost_ = fmt::format("cuda:{} failed ({}) in {}{}. {}{}", index_, cudaGetErrorString(status),
+                      is_exact ? "" : "one of these: ", is_exact ? what : candidates,
+                      is_exact ? "" : "Set TRAINER_CUDA_SYNCHRONIZE=1 to find which. ", kAdvice);
   throw DeviceError(lost_);
 }
 
@@ -180,12 +219,7 @@ std::unique_ptr<LaunchGraph> CudaBackend::make_graph(FunctionRef<void()> launche
   std::unique_ptr<LaunchGraph> result;
   with_device("capturing a step", [&] {
     captured_names_.clear();
-    const OwnedGraph graph = capture_graph(capture_.get(), [&] {
-      const auto restore = [this](Context* context) { context->stream = compute_.get(); };
-      const std::unique_ptr<Context, decltype(restore)> capturing(&context_, restore);
-      capturing->stream = capture_.get();
-      launches();
-    });
+    const OwnedGraph graph = capture_graph(capture_.get(), [&] { with_stream(capture_.get(), launches); });
     cudaGraphExec_t executable = nullptr;
     TRAINER_CUDA(cudaGraphInstantiateWithFlags, &executable, graph.get(), 0);
     result = std::make_unique<CapturedGraph>(*this, Executable(executable),
@@ -220,7 +254,7 @@ void CudaBackend::download(void* destination, const void* source, int64_t bytes)
 void CudaBackend::finish_thread() noexcept {
   if (is_forked_child) return;
   const std::lock_guard lock(mutex_);
-  if (!faults_.knows_thread() || !lost_.empty()) return;
+  if (!faults_.knows_thread() || !lost_.empty() || abandoned_ != nullptr) return;
   try {
     with_device("ending a thread", [&] { drain(); });
     raise_fault_if_any();
@@ -233,6 +267,7 @@ void CudaBackend::finish_thread() noexcept {
 std::byte* CudaBackend::reserve(int64_t bytes) {
   DeviceBytes memory;
   with_device("an allocation", [&] {
+    drain_sums();
     // NVIDIA's libraries take memory as they load kernels and make graphs, and cannot free our cache to get it.
     size_t free = 0;
     size_t total = 0;
@@ -246,6 +281,7 @@ void CudaBackend::release(std::byte* memory, int64_t /*bytes*/) noexcept {
   try {
     with_device("freeing memory", [&] {
       drain();  // Queued work may still use it.
+      drain_sums();
       TRAINER_CUDA(cudaFree, memory);
     });
   } catch (const DeviceError&) {
@@ -256,6 +292,7 @@ void CudaBackend::release(std::byte* memory, int64_t /*bytes*/) noexcept {
 void CudaBackend::trim() {
   with_device("freeing memory", [&] {
     drain();
+    drain_sums();
     uploads_.trim();
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <string>
 
@@ -13,6 +14,9 @@
 #include "trainer/error.h"
 
 namespace trainer::cuda {
+
+/// Whether an environment variable is set to anything but 0.
+bool is_switched_on(const char* variable);
 
 /// One GPU. The kernels of all host threads go into one stream, in the order in which the threads took the lock. So a
 /// tensor that one thread hands to another needs no event, and neither does memory that is freed and used again.
@@ -34,6 +38,21 @@ class CudaBackend final : public Backend, private MemorySource {
   /// Waits for the work of a thread that is ending, and prints a failure that it will never see.
   void finish_thread() noexcept;
 
+  // Sums over replicas run in a second stream, beside the kernels.
+
+  int index() const { return index_; }
+  cudaStream_t second_stream() const { return second_.get(); }
+  /// Keeps other threads from queueing, allocating or freeing.
+  std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+  /// Runs `body` with the second stream as the context's. `what` names it in an error.
+  void beside(const char* what, FunctionRef<void()> body);
+  /// Records `event` after the kernels queued so far.
+  void mark_compute(cudaEvent_t event);
+  /// The kernels queued next wait for `event`.
+  void hold_compute_until(cudaEvent_t event);
+  /// Declares the GPU lost. It takes no lock, because the holder may be waiting behind a stuck sum.
+  void abandon(const std::string& reason);
+
  private:
   class CapturedGraph;
 
@@ -49,16 +68,22 @@ class CudaBackend final : public Backend, private MemorySource {
   /// Queues work that can raise a fault, and that must do nothing while one stands.
   void submit(const char* name, int cost, FunctionRef<void()> queue_work);
   std::unique_ptr<LaunchGraph> make_graph(FunctionRef<void()> launches);
+  void with_stream(cudaStream_t stream, FunctionRef<void()> body);
   void drain();
+  /// Before a call that would wait for them inside the driver, where it could hold up the watchdog's.
+  void drain_sums();
+  void raise_if_lost();
   void raise_fault_if_any();
 
   int index_;
   bool synchronize_each_;
   bool cannot_capture_ = false;
+  bool has_sums_ = false;
   // Recursive, because a capture holds it across its launches. The allocator's lock is taken first, never after.
   std::recursive_mutex mutex_;
   Stream compute_ = make_stream();
   Stream capture_ = make_stream();  // Apart, so that other threads can go on waiting for the first.
+  Stream second_ = make_stream();
   Cublas cublas_;
   Cudnn cudnn_;
   Context context_;
@@ -67,6 +92,7 @@ class CudaBackend final : public Backend, private MemorySource {
   Uploads uploads_{compute_.get()};
   std::deque<const char*> captured_names_;
   std::string lost_;  // Why the device no longer works.
+  std::atomic<const char*> abandoned_ = nullptr;
   CachingAllocator allocator_{Device::cuda(index_), *this};
 };
 

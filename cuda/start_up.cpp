@@ -1,6 +1,7 @@
 #include "core/cuda_loader.h"
 #include "core/fail.h"
 #include "cuda/backend.h"
+#include "cuda/gpu_exchange.h"
 #include "cuda/kernels/probe.h"
 #include "cuda/self_test.h"
 
@@ -107,6 +108,6 @@ Backend* open(int index) {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): a C symbol.
-extern "C" const CudaModule trainer_cuda_module{TRAINER_VERSION, count_gpus, open, run_self_tests};
+extern "C" const CudaModule trainer_cuda_module{TRAINER_VERSION, count_gpus, open, run_self_tests, make_exchange};
 
 }  // namespace trainer::cuda

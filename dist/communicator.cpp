@@ -1,12 +1,11 @@
 #include "dist/communicator.h"
 
 #include <algorithm>
-#include <cstring>
 #include <deque>
-#include <numeric>
 
 #include "core/arithmetic.h"
 #include "core/backend.h"
+#include "core/cuda_loader.h"
 #include "core/fail.h"
 #include "core/float_mode.h"
 #include "core/storage.h"
@@ -36,6 +35,8 @@ void check(const Placement& placement) {
     }
   }
 }
+
+bool is_on_gpus(const Placement& placement) { return placement.devices[0].kind == Device::Kind::Cuda; }
 
 /// Values of both signs that fill the mantissa, so that a sum in another order differs.
 template <class T>
@@ -71,7 +72,7 @@ std::string try_pattern(Communicator& communicator, const Placement& placement, 
   communicator.end_step("");
 
   std::vector<T> expected(count);
-  for (int replica = 0; replica < std::reduce(placement.counts.begin(), placement.counts.end()); ++replica) {
+  for (int replica = 0; replica < replica_count(placement); ++replica) {
     for (int64_t i = 0; i < count; ++i) expected[i] += pattern<T>(replica, i);
   }
   for (int local = 0; local < locals; ++local) {
@@ -86,8 +87,7 @@ std::string try_pattern(Communicator& communicator, const Placement& placement, 
 
 /// Processes whose placements differ would not understand each other's messages.
 void agree_on(const Placement& placement) {
-  std::string purpose =
-      placement.devices[0].kind == Device::Kind::Cpu ? "the start of CPU replicas" : "the start of GPU replicas";
+  std::string purpose = is_on_gpus(placement) ? "the start of GPU replicas" : "the start of CPU replicas";
   for (size_t rank = 0; rank < placement.counts.size(); ++rank) {
     purpose += fmt::format("{}{}", rank == 0 ? " (" : " + ", placement.counts[rank]);
   }
@@ -95,6 +95,7 @@ void agree_on(const Placement& placement) {
 }
 
 std::unique_ptr<Communicator> choose_communicator(const Placement& placement) {
+  if (is_on_gpus(placement)) return make_relay(placement, cuda_module().make_exchange(placement));
   if (placement.counts.size() > 1) return make_relay(placement, make_mpi_exchange(placement));
   return make_shared_memory_communicator(placement);
 }
@@ -106,9 +107,13 @@ std::unique_ptr<Communicator> make_communicator(const Placement& placement) {
   agree_on(placement);
   std::unique_ptr<Communicator> communicator = choose_communicator(placement);
   const std::string wide = try_pattern<double>(*communicator, placement, 37);
-  const std::string large = try_pattern<float>(*communicator, placement, 20'011);
+  // Large enough to be cut into slices, and on GPUs for those to take NCCL's way for large messages.
+  const int64_t slices = is_on_gpus(placement) ? std::min(replica_count(placement), 8) : 1;
+  const std::string large = try_pattern<float>(*communicator, placement, 20'011 * slices);
   for (const std::string& wrong : share_among(placement, "the end of the pattern test", wide.empty() ? large : wide)) {
-    if (!wrong.empty()) fail<DeviceError>("a test pattern was summed wrongly: {}.", wrong);
+    if (wrong.empty()) continue;
+    fail<DeviceError>("a test pattern was summed wrongly: {}. {}", wrong,
+                      is_on_gpus(placement) ? kPeerToPeerAdvice : "Check the memory and the network.");
   }
   return communicator;
 }

@@ -1,34 +1,26 @@
 #include "dist/mpi_exchange.h"
 
-#include <numeric>
-
-#include "core/arithmetic.h"
 #include "dist/add_in_order.h"
 #include "dist/rounds.h"
+#include "dist/slices.h"
 #include "trainer/process.h"
 
-// MPI promises no order for its own sums, so it only carries bytes. A buffer goes through in chunks, each cut into a
-// slice for each process. In one round a process gets its slice from every replica and adds them, and in a second it
-// sends the total to all. Where that would save no traffic, each process gets the whole chunk, and one round is enough.
+// A buffer goes through in chunks that stay in the cache: one round for the terms of each, and one for its totals.
 
 namespace trainer {
 namespace {
 
 constexpr int64_t kSliceBytes = 256 << 10;
-constexpr int64_t kMostBytesInOneRound = 64 << 10;  // Of all replicas together.
-constexpr int64_t kCacheLine = 64;
 
 class MpiExchange final : public Exchange {
  public:
   explicit MpiExchange(const Placement& placement)
-      : counts_(placement.counts),
-        replicas_(std::reduce(counts_.begin(), counts_.end())),
-        time_limit_(placement.time_limit) {}
+      : counts_(placement.counts), replicas_(replica_count(placement)), time_limit_(placement.time_limit) {}
 
   bool work(const Meeting& meeting, int64_t stage) override {
     if (stage == 0) {
       describe(meeting.sums[0], purpose_);
-      is_whole_ = replicas_ == 2 || replicas_ * meeting.bytes() <= kMostBytesInOneRound;
+      is_whole_ = meeting.bytes() <= most_bytes_sent_whole(replicas_);
       chunk_ = {};
     } else if (is_whole_) {
       add(meeting);
@@ -46,18 +38,7 @@ class MpiExchange final : public Exchange {
   }
 
  private:
-  struct Range {
-    int64_t begin = 0;
-    int64_t end = 0;
-
-    std::span<std::byte> of(std::byte* values) const { return {values + begin, values + end}; }
-  };
-
-  Range slice(int rank) const {
-    if (is_whole_) return chunk_;
-    const int64_t bytes = round_up(divide_up(chunk_.end - chunk_.begin, std::ssize(counts_)), kCacheLine);
-    return {std::min(chunk_.end, chunk_.begin + rank * bytes), std::min(chunk_.end, chunk_.begin + (rank + 1) * bytes)};
-  }
+  ByteRange slice(int rank) const { return is_whole_ ? chunk_ : slice_of(chunk_, rank, std::ssize(counts_)); }
 
   void send_terms(const Meeting& meeting) {
     rounds_.begin(purpose_, time_limit_, [&](int rank, Rounds::Message& message) {
@@ -66,8 +47,8 @@ class MpiExchange final : public Exchange {
   }
 
   void add(const Meeting& meeting) {
-    const Range own = slice(rank_);
-    const int64_t bytes = own.end - own.begin;
+    const ByteRange own = slice(rank_);
+    const int64_t bytes = own.size();
     sources_.clear();
     targets_.clear();
     for (std::byte* values : meeting.values) targets_.push_back(values + own.begin);
@@ -99,7 +80,7 @@ class MpiExchange final : public Exchange {
 
   std::string purpose_;
   bool is_whole_ = false;
-  Range chunk_;
+  ByteRange chunk_;
   std::vector<std::byte*> sources_;
   std::vector<std::byte*> targets_;
 };

@@ -4,6 +4,10 @@
 
 namespace trainer {
 
+/// What to try when transfers between GPUs hang or arrive damaged.
+inline constexpr const char* kPeerToPeerAdvice =
+    "An IOMMU or PCIe ACS can break direct transfers between GPUs: set NCCL_P2P_DISABLE=1 to go round them.";
+
 /// A way to do a sum in stages, for all replicas of the process at once. One thread at a time runs `work` or `wind_up`.
 class Exchange {
  public:

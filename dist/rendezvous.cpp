@@ -28,6 +28,8 @@ std::string list_numbered(std::string_view noun, const std::vector<int>& numbers
   return list;
 }
 
+int replica_count(const Placement& placement) { return std::reduce(placement.counts.begin(), placement.counts.end()); }
+
 int first_replica(const Placement& placement) {
   const std::vector<int>& counts = placement.counts;
   return counts.size() == 1 ? 0 : std::accumulate(counts.begin(), counts.begin() + process_rank(), 0);

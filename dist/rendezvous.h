@@ -37,6 +37,8 @@ void describe(const Sum& sum, std::string& text);
 /// Such as "replica 1" or "ranks 1, 2 and 5".
 std::string list_numbered(std::string_view noun, const std::vector<int>& numbers);
 
+/// Those of all processes.
+int replica_count(const Placement& placement);
 /// The number of this process's first replica.
 int first_replica(const Placement& placement);
 

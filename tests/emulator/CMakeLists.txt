@@ -11,11 +11,15 @@ target_include_directories(cuda_emulator PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(cuda_emulator PRIVATE Boost::context Threads::Threads ${CMAKE_DL_LIBS})
 
-# Stands in for both cuBLAS and cuDNN. Open it with dlopen(CUDA_EMULATOR_VENDOR_LIBRARY).
+# Stands in for cuBLAS, cuDNN and NCCL. Open it with dlopen(CUDA_EMULATOR_VENDOR_LIBRARY).
 add_library(cuda_emulator_vendor MODULE arithmetic.cpp cublas.cpp cudnn.cpp)
 target_link_libraries(cuda_emulator_vendor PRIVATE cuda_emulator ${CMAKE_DL_LIBS})
 target_link_options(cuda_emulator_vendor PRIVATE LINKER:-Bsymbolic)
 target_compile_definitions(cuda_emulator_vendor PRIVATE REAL_CUDNN_LIBRARY="${CUDNN_LIBRARY}")
+if(NCCL_INCLUDE_DIR)
+  target_sources(cuda_emulator_vendor PRIVATE nccl.cpp)
+  set_source_files_properties(nccl.cpp PROPERTIES COMPILE_OPTIONS -isystem${NCCL_INCLUDE_DIR})
+endif()
 
 # The inner loops touch only their own state and ranges that were checked when the work was queued.
 set_source_files_properties(arithmetic.cpp block.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")

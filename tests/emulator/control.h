@@ -25,6 +25,8 @@ struct Settings {
   std::int64_t cudnn_sublibrary_missing = 0;
   std::int64_t cudnn_missing = 0;
   std::int64_t cublas_missing = 0;
+  std::int64_t nccl_missing = 0;
+  std::int64_t nccl_version = -1;       ///< As in 21901. -1 is the version of the header.
   std::int64_t stall_limit_ms = 20000;  ///< A blocking wait on a stall is a failure after this long.
   std::int64_t protection_keys = 1;     ///< 0 forces the mprotect fallback. Read once, at the first allocation.
 
@@ -50,6 +52,10 @@ enum class Fault {
   Launch,           ///< A kernel is accepted and fails when it runs. Its device returns the error from then on.
   Stall,            ///< A kernel, and whatever waits for it, does not finish until release_stall().
   CorruptTransfer,  ///< One bit of a copy arrives flipped.
+  // These count each rank's part in a group of NCCL transfers.
+  CorruptExchange,  ///< One bit of what it sends arrives flipped.
+  StalledExchange,  ///< It receives nothing, and holds up its stream until ncclCommAbort.
+  FailedExchange,   ///< The same, and its communicator reports ncclRemoteError.
 };
 
 /// Arms a fault for the nth such operation queued from now. Operations inside a graph count at each graph launch,

@@ -74,7 +74,7 @@ std::vector<Node*> newest_ready_first(const std::vector<Node*>& nodes) {
 }
 
 void run_if_ready(Node& node) {
-  if (node.done || node.stalls || !reached(node.after)) return;
+  if (node.done || node.stalls || !reached(node.after) || (node.work->can_run && !node.work->can_run())) return;
   cudaError_t& sticky = state().sticky_errors[node.device];
   if (sticky == cudaSuccess && node.fails) sticky = cudaErrorLaunchFailure;
   if (sticky == cudaSuccess) {
@@ -121,7 +121,8 @@ std::shared_ptr<Node> schedule(std::shared_ptr<const Work> work, int device, Fro
   auto node = std::make_shared<Node>(Node{std::move(work), device, std::move(after), ++issued});
   node->fails = node->work->kind == Work::Kind::Kernel && strikes(Fault::Launch);
   node->stalls = node->work->kind == Work::Kind::Kernel && strikes(Fault::Stall);
-  node->corrupts = node->work->kind == Work::Kind::Copy && strikes(Fault::CorruptTransfer);
+  node->corrupts = (node->work->kind == Work::Kind::Copy && strikes(Fault::CorruptTransfer)) ||
+                   (node->work->kind == Work::Kind::Exchange && strikes(Fault::CorruptExchange));
   pending().push_back(node);
   return node;
 }

@@ -36,6 +36,8 @@ constexpr std::array kFields = {FIELD(seed),
                                 FIELD(cudnn_sublibrary_missing),
                                 FIELD(cudnn_missing),
                                 FIELD(cublas_missing),
+                                FIELD(nccl_missing),
+                                FIELD(nccl_version),
                                 FIELD(stall_limit_ms),
                                 FIELD(protection_keys),
                                 FIELD(fail_allocation),
@@ -206,7 +208,10 @@ void configure(const Settings& settings) {
 }
 
 void* open_library(const std::string& file, const char* stand_in) {
-  const bool missing = (file.starts_with("libcudnn") ? settings().cudnn_missing : settings().cublas_missing) != 0;
+  const auto lacks = [&](const char* stem, std::int64_t setting) { return setting != 0 && file.starts_with(stem); };
+  const Settings now = settings();
+  const bool missing = lacks("libcudnn", now.cudnn_missing) || lacks("libcublas", now.cublas_missing) ||
+                       lacks("libnccl", now.nccl_missing);
   return dlopen(missing ? ("/dev/null/" + file).c_str() : stand_in, RTLD_NOW | RTLD_LOCAL);
 }
 

@@ -28,7 +28,7 @@ struct State {
   Counters counters;
   Random random;
   std::array<cudaError_t, kMaxDevices> sticky_errors{};
-  std::array<std::int64_t, 4> countdowns{};  // By Fault.
+  std::array<std::int64_t, 7> countdowns{};  // By Fault.
   std::string* collected_failures = nullptr;
 };
 
@@ -73,11 +73,12 @@ std::int64_t bytes_in_use(int device);
 // scheduler.cpp
 
 struct Work {
-  enum class Kind { Kernel, Copy, Fill };
+  enum class Kind { Kernel, Copy, Fill, Exchange };
   Kind kind = Kind::Kernel;
   std::function<void(bool corrupt)> run;
   std::vector<const void*> pointers = {};  // Checked again before each run, because a graph can outlive them.
   unsigned other_devices = 0;              // The ends of a copy need not be on the stream's device.
+  std::function<bool()> can_run = {};      // For work that waits on something outside the streams.
 };
 
 struct Node;
@@ -114,6 +115,8 @@ void finish_everything();
 /// Checks the handle and returns the stream's device.
 int stream_device(cudaStream_t stream);
 bool is_capturing(cudaStream_t stream);
+/// What the next work in the stream will wait for.
+Frontier& stream_frontier(cudaStream_t stream);
 
 /// Queues the work, or adds it to the graph being captured.
 void enqueue(cudaStream_t stream, Work work);

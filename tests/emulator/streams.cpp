@@ -207,6 +207,8 @@ int stream_device(cudaStream_t stream) { return end_of(stream).device; }
 
 bool is_capturing(cudaStream_t stream) { return end_of(stream).capture != nullptr; }
 
+Frontier& stream_frontier(cudaStream_t stream) { return end_of(stream).frontier; }
+
 void enqueue(cudaStream_t stream, Work work) {
   Point& end = end_of(stream);
   require_valid_capture(end);

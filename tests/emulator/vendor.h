@@ -1,4 +1,4 @@
-// What the cuBLAS and cuDNN stand-ins share. Each throws its own status type, beside the runtime's cudaError_t.
+// What the cuBLAS, cuDNN and NCCL stand-ins share. Each throws its own status type, beside the runtime's cudaError_t.
 #pragma once
 
 #include <map>

@@ -25,7 +25,7 @@ class Operand {
  public:
   Operand(const Placement& placement, const Communicator& communicator, int local, int64_t count)
       : count_(count),
-        replicas_(std::reduce(placement.counts.begin(), placement.counts.end())),
+        replicas_(replica_count(placement)),
         values_(placement.devices[local], bytes() + 1),
         scratch_(placement.devices[local], communicator.scratch_bytes(bytes()) + 1) {
     values_.allocate();
@@ -61,7 +61,7 @@ class Operand {
     for (int64_t i = 0; i < std::min(count_, kPeriod); ++i) values[i] = std::normal_distribution<T>()(random);
     if (count_ > 2) {
       values[1] = -0.0;
-      values[2] = std::numeric_limits<float>::denorm_min();
+      values[2] = std::numeric_limits<T>::denorm_min();
     }
     for (int64_t i = kPeriod; i < count_; i += kPeriod) {
       std::memcpy(&values[i], values.data(), std::min(kPeriod, count_ - i) * sizeof(T));
