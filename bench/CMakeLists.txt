@@ -14,3 +14,6 @@ endif()
 
 add_executable(trainer_learning learning.cpp)
 target_link_libraries(trainer_learning PRIVATE trainer)
+
+add_executable(trainer_streaming streaming.cpp)
+target_link_libraries(trainer_streaming PRIVATE trainer)

@@ -1,6 +1,7 @@
 #include "command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <filesystem>
 #include <iostream>
 
@@ -13,26 +14,49 @@ trainer::LabelledData load(const std::string& path, int inputs) {
   return data;
 }
 
+/// CLI11 alone would read 010 as octal, and a number that is too large as the largest.
+CLI::Validator decimal(int64_t least, int64_t most = INT64_MAX) {
+  const auto rewrite = [=](std::string& text) -> std::string {
+    int64_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size())
+      return "'" + text + "' is not a whole number of 64 bits";
+    if (number < least) return text + " is less than " + std::to_string(least);
+    if (number > most) return text + " is more than " + std::to_string(most);
+    text = std::to_string(number);
+    return "";
+  };
+  return {rewrite, ""};
+}
+
+CLI::Option* add_option(CLI::App& app, const Option& option) {
+  const auto is_given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  if (option.text != nullptr) return app.add_option(option.name, *option.text, option.help)->check(is_given);
+  if (option.texts != nullptr) {
+    return app.add_option(option.name, *option.texts, option.help)
+        ->expected(static_cast<int>(option.texts->size()))
+        ->check(is_given);
+  }
+  CLI::Option* added =
+      app.add_option(option.name, *option.count, option.help)->transform(decimal(option.least, option.most));
+  return *option.count < option.least ? added : added->capture_default_str();
+}
+
 }  // namespace
 
 int run_program(int argc, char** argv, const char* description, const std::vector<Option>& options,
                 const std::function<void()>& body) {
   CLI::App app(description);
   for (const Option& option : options) {
-    if (option.text != nullptr) {
-      app.add_option(option.name, *option.text, option.help)->check([](const std::string& text) {
-        return text.empty() ? "it is empty" : "";
-      });
-    } else {
-      app.add_option(option.name, *option.count, option.help)
-          ->check(CLI::Range(int64_t{1}, INT64_MAX, "1 or more"))
-          ->capture_default_str();
-    }
+    CLI::Option* added = add_option(app, option);
+    if (option.needs != nullptr) added->needs(option.needs);
   }
   int64_t seed = 0;
   int threads = 0;
-  app.add_option("--seed", seed, "For weights, shuffling and dropout")->capture_default_str();
-  app.add_option("--threads", threads, "By default, every core that the process may use")->check(CLI::Range(1, 1024));
+  app.add_option("--seed", seed, "For weights, shuffling and dropout")
+      ->transform(decimal(INT64_MIN))
+      ->capture_default_str();
+  app.add_option("--threads", threads, "By default, every core that the process may use")->transform(decimal(1, 1024));
   std::string device;
   app.add_option("--device", device, "cpu, cuda or cuda:N. By default, a GPU where one works.");
   try {
@@ -59,12 +83,13 @@ int run_example(int argc, char** argv, const Example& example) {
   std::string validation;
   std::string history;
   const std::string arrays = example.inputs == 1 ? "x0 and y" : "x0, x1 and y";
-  const std::vector<Option> options{
+  std::vector<Option> options{
       {"--data", "An .npz file with the arrays " + arrays + ". Without it, data is generated.", &data},
       {"--validation", "The same, evaluated after each epoch", &validation},
       {"--epochs", "Passes over the data", nullptr, &run.options.epochs},
       {"--batch-size", "Rows in each step", nullptr, &run.options.batch_size},
       {"--history", "A file for one line of JSON per epoch", &history}};
+  options.insert(options.end(), example.more_options.begin(), example.more_options.end());
 
   return run_program(argc, argv, example.description, options, [&] {
     if (!data.empty()) run.data = load(data, example.inputs);

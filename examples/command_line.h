@@ -2,12 +2,19 @@
 
 #include <trainer/trainer.h>
 
-/// A command-line option with a text, or a whole number of 1 or more. What it points to is its default.
+/// A command-line option with a text, a whole number or several texts. What it points to is its default.
 struct Option {
   const char* name;
   std::string help;
   std::string* text = nullptr;
   int64_t* count = nullptr;
+  /// The counts that it takes. A default below them stands for none.
+  int64_t least = 1;
+  int64_t most = INT64_MAX;
+  /// It takes as many texts as this holds.
+  std::vector<std::string>* texts = nullptr;
+  /// The name of another option, which it cannot do without.
+  const char* needs = nullptr;
 };
 
 /// Parses `options` with --seed, --threads and --device, and calls `body`. Returns 0, 1 after a failure, or 2 for wrong
@@ -27,7 +34,8 @@ struct Example {
   const char* description;
   int inputs;  ///< It reads the arrays x0 to x(inputs - 1), and y.
   int64_t epochs;
-  void (*train)(const Run& run);
+  std::function<void(const Run& run)> train;
+  std::vector<Option> more_options = {};
 };
 
 /// `run_program` with the options of an example that calls `fit`.

@@ -62,4 +62,7 @@ struct Array {
 /// Opens the file once for all of them.
 std::vector<Array> describe(const std::string& path, const std::vector<std::string>& names);
 
+/// Of the arrays and fields that hold numbers.
+std::vector<std::string> names_in(const std::string& path);
+
 }  // namespace trainer::hdf5

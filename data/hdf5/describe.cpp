@@ -9,10 +9,8 @@
 #include "data/hdf5/array.h"
 #include "data/hdf5/types.h"
 #include "data/numpy/source.h"
-#include "trainer/hdf5.h"
 
-namespace trainer {
-namespace hdf5 {
+namespace trainer::hdf5 {
 namespace {
 
 constexpr size_t kMostLinks = 1'000'000;
@@ -235,13 +233,11 @@ std::vector<Array> describe(const std::string& path, const std::vector<std::stri
   return arrays;
 }
 
-}  // namespace hdf5
-
-std::vector<std::string> hdf5_names(const std::string& path) {
-  const hdf5::Scope scope;
+std::vector<std::string> names_in(const std::string& path) {
+  const Scope scope;
   std::vector<std::string> names;
-  hdf5::in_file(path, "", [&] { names = hdf5::File(hdf5::stamp_of(path)).names(); });
+  in_file(path, "", [&] { names = File(stamp_of(path)).names(); });
   return names;
 }
 
-}  // namespace trainer
+}  // namespace trainer::hdf5

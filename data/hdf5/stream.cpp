@@ -177,6 +177,8 @@ Dataset hdf5_class_dataset(const std::vector<std::string>& classes, const std::v
   return stream(std::make_shared<Catalogue>("hdf5_class_dataset", classes, names, true, options));
 }
 
+std::vector<std::string> hdf5_names(const std::string& path) { return hdf5::names_in(files_in(path)[0]); }
+
 Tensor load_hdf5(const std::string& path, const std::string& name) {
   const Array array = hdf5::describe(path, {name})[0];
   if (const int64_t bytes = array.rows() * array.row_bytes(); bytes / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES)) {

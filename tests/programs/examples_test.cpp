@@ -1,3 +1,8 @@
+#include <trainer/hdf5.h>
+#include <trainer/ops.h>
+
+#include <set>
+
 #include "tests/programs/program_test.h"
 
 namespace trainer::test {
@@ -33,6 +38,35 @@ TEST_F(Examples, TakeTheirSizesFromTheData) {
     EXPECT_GE(std::stod(field(1, "val_" + metric)), 0);
     EXPECT_GT(std::stod(field(1, "seconds")), 0);
   }
+}
+
+TEST_F(Examples, TelescopeCnnGeneratesFoldersAndStreamsThem) {
+  ASSERT_EQ(run("telescope_cnn --dirs a b --generate 010 --gzip 1"), 0) << errors_;
+  EXPECT_EQ(load_hdf5(folder_ / "b/run0.h5", "x0").shape(), Shape({10, 1, 100, 100}));
+  EXPECT_TRUE(fails(1, "telescope_cnn --dirs c b --generate 2", "empty folders"));
+  EXPECT_TRUE(fails(1, "telescope_cnn --dirs a b --x images", "'x0'"));
+  EXPECT_TRUE(fails(2, "telescope_cnn --dirs a", "--dirs"));
+  EXPECT_TRUE(fails(2, "telescope_cnn --workers 2", "--dirs"));
+}
+
+TEST_F(Examples, TelescopeCnnStopsEarlyWithTheSameBitsOnAnyWorkers) {
+  for (const std::string name : {"a", "b"}) {
+    std::filesystem::create_directory(folder_ / name);
+    for (const std::string file : {"/1.h5", "/2.h5"})
+      save_hdf5(folder_ / name + file, {{"noise", random_normal({10, 16, 16})}}, {.chunk_rows = 3, .gzip_level = 1});
+  }
+  std::set<std::string> losses;
+  for (const std::string workers : {"0", "1", "4", "16"}) {
+    ASSERT_EQ(
+        run("telescope_cnn --dirs a b --epochs 99 --patience 2 --batch-size 8 --history history.jsonl --workers " +
+            workers),
+        0)
+        << errors_;
+    ASSERT_LT(history_.size(), 99U);
+    EXPECT_EQ(field(2, "steps"), "4");
+    losses.insert(field(history_.back(), "loss") + " " + field(history_.back(), "val_loss"));
+  }
+  EXPECT_EQ(losses.size(), 1U);
 }
 
 TEST_F(Examples, RegularizedCnnCountsItsPenalties) {

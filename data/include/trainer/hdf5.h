@@ -28,7 +28,7 @@ Dataset hdf5_class_dataset(const std::vector<std::string>& classes, const std::v
 /// A whole array, as a contiguous tensor on the CPU.
 Tensor load_hdf5(const std::string& path, const std::string& name);
 
-/// The names of a file's arrays and fields that hold numbers.
+/// The names of the arrays and fields that hold numbers, in a file or in a folder's first file.
 std::vector<std::string> hdf5_names(const std::string& path);
 
 struct Hdf5SaveOptions {
