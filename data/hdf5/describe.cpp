@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <optional>
 #include <sstream>
 
 #include "core/fail.h"
 #include "data/hdf5/array.h"
+#include "data/hdf5/check.h"
 #include "data/hdf5/types.h"
 #include "data/numpy/source.h"
 
@@ -25,21 +27,26 @@ constexpr double kMostChunkBytes = 2 * kGibibyte;
 class File {
  public:
   explicit File(const FileStamp& stamp)
-      : file_(open(stamp)), links_(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_LINK_ACCESS_ID_g))) {
+      : bytes_(stamp.path),
+        file_(open(stamp)),
+        links_(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_LINK_ACCESS_ID_g))) {
     const auto refuse = [](const char*, const char*, const char*, const char*, unsigned*, hid_t, void*) -> herr_t {
       return -1;
     };
     checked(TRAINER_HDF5(H5Pset_elink_cb)(links_, refuse, nullptr));
+    const Handle creation(TRAINER_HDF5(H5Fget_create_plist)(file_));
+    checked(TRAINER_HDF5(H5Pget_userblock)(creation, &base_));
+    checked(TRAINER_HDF5(H5Pget_sizes)(creation, &address_bytes_, &size_bytes_));
   }
 
   std::vector<std::string> names() const {
     struct Visit {
-      std::vector<std::pair<std::string, bool>> links;
+      std::vector<std::string> links;
       bool is_too_large = false;
     } visit;
-    const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* link, void* state) -> herr_t {
+    const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* /*link*/, void* state) -> herr_t {
       Visit& own = *static_cast<Visit*>(state);
-      const std::string& path = own.links.emplace_back(name, link->type == H5L_TYPE_HARD).first;
+      const std::string& path = own.links.emplace_back(name);
       own.is_too_large = own.links.size() > kMostLinks || std::ranges::count(path, '/') > kMostDepth;
       return own.is_too_large ? 1 : 0;
     };
@@ -48,12 +55,10 @@ class File {
       fail<FileError>("it has over {} objects or {} levels of groups, which is too many to list", kMostLinks,
                       kMostDepth);
     std::vector<std::string> found;
-    for (const auto& [name, is_hard] : visit.links) {
-      const hid_t id = TRAINER_HDF5(H5Oopen)(file_, name.c_str(), links_);
-      if (id < 0 && !is_hard) continue;  // It leads nowhere, or out of the file.
-      const Handle object(id);
-      if (TRAINER_HDF5(H5Iget_type)(object) == H5I_DATASET)
-        list_numbers(Handle(TRAINER_HDF5(H5Dget_type)(object)), name, found);
+    for (const std::string& name : visit.links) {
+      const std::optional<Handle> object = follow(name);
+      if (object && TRAINER_HDF5(H5Iget_type)(*object) == H5I_DATASET)
+        list_numbers(Handle(TRAINER_HDF5(H5Dget_type)(*object)), name, found);
     }
     return found;
   }
@@ -70,12 +75,10 @@ class File {
       }
       array.dataset += "/" + part;
       if (checked(TRAINER_HDF5(H5Lexists)(file_, array.dataset.c_str(), links_)) == 0) break;
-      H5L_info_t link{};
-      checked(TRAINER_HDF5(H5Lget_info)(file_, array.dataset.c_str(), &link, links_));
-      const hid_t id = TRAINER_HDF5(H5Oopen)(file_, array.dataset.c_str(), links_);
-      if (id < 0 && link.type != H5L_TYPE_HARD)
+      std::optional<Handle> object = follow(array.dataset);
+      if (!object)
         fail<FileError>("it is a link that leads nowhere, or to another file. Give the file that holds the array.");
-      if (Handle object(id); TRAINER_HDF5(H5Iget_type)(object) == H5I_DATASET) dataset = std::move(object);
+      if (TRAINER_HDF5(H5Iget_type)(*object) == H5I_DATASET) dataset = std::move(object);
     }
     if (!dataset) fail<FileError>("there is no such array. The file has {}.", quoted_list(names()));
     return std::move(*dataset);
@@ -89,8 +92,26 @@ class File {
     return Handle(TRAINER_HDF5(H5Fopen)(stamp.path.c_str(), kReadOnly, H5P_DEFAULT));
   }
 
+  /// Nothing if the link leads nowhere, or out of the file.
+  std::optional<Handle> follow(const std::string& name) const {
+    H5L_info_t link{};
+    checked(TRAINER_HDF5(H5Lget_info)(file_, name.c_str(), &link, links_));
+    if (link.type == H5L_TYPE_HARD && address_bytes_ == 8 && size_bytes_ == 8) {
+      uint64_t address = 0;
+      std::memcpy(&address, &link.u, sizeof address);  // Versions of the library name it differently.
+      check_header(bytes_, base_, address);
+    }
+    const hid_t id = TRAINER_HDF5(H5Oopen)(file_, name.c_str(), links_);
+    if (id < 0 && link.type != H5L_TYPE_HARD) return {};
+    return Handle(id);
+  }
+
+  numpy::FileSource bytes_;
   Handle file_;
   Handle links_;
+  hsize_t base_ = 0;
+  size_t address_bytes_ = 0;
+  size_t size_bytes_ = 0;
 };
 
 /// Sets the shapes, unless they are more than the file can hold.
@@ -125,16 +146,19 @@ bool read_filters(hid_t creation, Array& array) {
   bool are_all_own = true;
   for (int step = 0; step < checked(TRAINER_HDF5(H5Pget_nfilters)(creation)); ++step) {
     unsigned flags = 0;
-    unsigned width = 0;
-    size_t parameters = 1;
+    std::array<unsigned, 4> parameters{};
+    size_t count = parameters.size();
     std::array<char, 80> name{};
-    const H5Z_filter_t number = checked(TRAINER_HDF5(H5Pget_filter2)(creation, step, &flags, &parameters, &width,
+    const H5Z_filter_t number = checked(TRAINER_HDF5(H5Pget_filter2)(creation, step, &flags, &count, parameters.data(),
                                                                      name.size() - 1, name.data(), nullptr));
     if (is_own_filter(number)) {
-      array.filters.push_back({static_cast<Filter::Kind>(number), std::max<int64_t>(width, 1)});
+      array.filters.push_back({static_cast<Filter::Kind>(number), std::max<int64_t>(parameters[0], 1)});
       continue;
     }
     are_all_own = false;
+    // Szip divides by its sizes without a look at them.
+    if (number == H5Z_FILTER_SZIP && std::ranges::count(parameters, 0U) > 0)
+      fail<FileError>("the settings of its szip filter are damaged");
     if (TRAINER_HDF5(H5Zfilter_avail)(number) <= 0) {
       fail<FileError>(
           "it needs the filter '{}' (number {}), which is not installed. Install HDF5's plug-in for it, such as "

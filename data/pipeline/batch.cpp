@@ -168,6 +168,11 @@ Dataset Dataset::window(int64_t size, const WindowOptions& options) const {
   check_size("window", size, stage_->traits());
   if (options.shift < 1 || options.shift > kMostStacked)
     fail<UsageError>("window: the shift is from 1 to {}, not {}", kMostStacked, options.shift);
+  if (size > 1 && stage_->traits().has_gaps) {
+    fail<UsageError>(
+        "window: split has drawn elements from all over the data, so these are no longer neighbours. Split with "
+        "shuffle = false.");
+  }
   return Dataset(std::make_shared<Window>(input_for("window", *this), size, options.shift));
 }
 

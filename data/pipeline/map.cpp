@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "core/fail.h"
 #include "data/pipeline/stage.h"
 #include "data/pipeline/workers.h"
@@ -59,7 +61,7 @@ class Filter : public UnaryStage {
  public:
   Filter(StagePointer input, std::function<bool(TensorList)> keep)
       : UnaryStage(std::move(input)), keep_(std::move(keep)) {
-    if (traits_.size != kEndless) traits_.size.reset();
+    if (traits_.size && traits_.size != kEndless) traits_.unfiltered_size = std::exchange(traits_.size, std::nullopt);
     traits_.access = Access::StreamOnly;
     traits_.is_costly = true;
     traits_.drawers.push_back(this);

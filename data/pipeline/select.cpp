@@ -14,6 +14,7 @@ using namespace pipeline;
 struct Choice {
   int64_t count;
   std::function<int64_t(int64_t index)> source_of;
+  bool is_drawn = false;
 };
 
 /// What is held the same in every pass, so that the same elements are chosen.
@@ -24,6 +25,7 @@ class Select : public UnaryStage {
   Select(StagePointer input, Choice choice, Fixed fixed)
       : UnaryStage(std::move(input)), choice_(std::move(choice)), fixed_(fixed) {
     if (traits_.size) traits_.size = choice_.count;
+    traits_.has_gaps |= choice_.is_drawn;
   }
 
   TablePointer open_table(const Pass& pass) const override {
@@ -98,7 +100,7 @@ std::pair<Choice, Choice> split_elements(int64_t size, int64_t second, uint64_t 
     const auto stretch = static_cast<int64_t>((__int128_t{index + 1} * second - 1) / first);
     return index + stretch + (index + stretch >= drawn(stretch) ? 1 : 0);
   };
-  return {{first, left}, {second, drawn}};
+  return {{first, left, true}, {second, drawn, true}};
 }
 
 /// Runs of neighbours.
@@ -141,7 +143,7 @@ std::pair<Choice, Choice> split_blocks(const Blocks& blocks, int64_t second, uin
     drawn.add(from, from + count - wrapped);
     left.add(from + count - wrapped, end);
   }
-  return {{size - second, std::move(left)}, {second, std::move(drawn)}};
+  return {{size - second, std::move(left), true}, {second, std::move(drawn), true}};
 }
 
 std::pair<Choice, Choice> choose_parts(const DatasetStage& stage, double fraction, const SplitOptions& options) {

@@ -89,9 +89,9 @@ class Shuffle : public UnaryStage {
 
  private:
   uint64_t key(const Pass& pass) const {
-    if (!options_.seed && !restores_) return pass.order_key(this);
+    if (!restores_) return shuffle_key(*this, options_, pass);
     const uint64_t seed = options_.seed.value_or(pass.has_fixed_order ? first_seed() : pass.seed);
-    return mix(mix(mix(restores_ ? 1 : 2, seed), pass.order_epoch), pass.branch);
+    return shuffle_key(*this, {.seed = mix(1, seed)}, pass);
   }
 
   void plan_lanes() {
@@ -141,6 +141,10 @@ class Shuffle : public UnaryStage {
 };
 
 }  // namespace
+
+uint64_t shuffle_key(const DatasetStage& stage, const ShuffleOptions& options, const Pass& pass) {
+  return options.seed ? mix(mix(mix(2, *options.seed), pass.order_epoch), pass.branch) : pass.order_key(&stage);
+}
 
 Dataset with_shuffle_restored(StagePointer stage) {
   const std::optional<ShuffleOptions> options = stage->traits().last_shuffle;

@@ -92,6 +92,21 @@ Item Table::gather(Indices indices) const {
   return stacker.finish();
 }
 
+Traits merged(Traits traits, const Traits& other) {
+  traits.access = std::max(traits.access, other.access);
+  traits.is_costly |= other.is_costly;
+  traits.is_batched |= other.is_batched;
+  traits.is_shuffled |= other.is_shuffled;
+  traits.is_repeated |= other.is_repeated;
+  traits.has_gaps |= other.has_gaps;
+  if (!traits.last_shuffle) traits.last_shuffle = other.last_shuffle;
+  if (!traits.prefetch) traits.prefetch = other.prefetch;
+  for (const DatasetStage* stage : other.drawers) {
+    if (std::ranges::find(traits.drawers, stage) == traits.drawers.end()) traits.drawers.push_back(stage);
+  }
+  return traits;
+}
+
 void Blocks::renumber(FunctionRef<int64_t(int64_t)> new_index) {
   for (std::vector<int64_t>* list : {&starts, &groups}) {
     for (int64_t& index : *list) index = new_index(index);

@@ -57,6 +57,8 @@ struct Blocks {
 struct Traits {
   /// Always known for a table.
   std::optional<int64_t> size = {};
+  /// The size before a filter made it unknown.
+  std::optional<int64_t> unfiltered_size = {};
   /// The rows of its sources together.
   std::optional<int64_t> source_size = {};
   Access access = Access::Random;
@@ -66,6 +68,8 @@ struct Traits {
   bool is_shuffled = false;
   /// `repeat` has made its elements come more than once.
   bool is_repeated = false;
+  /// `split` has drawn elements from between its neighbours.
+  bool has_gaps = false;
   /// Present if the order changes from epoch to epoch.
   std::optional<ShuffleOptions> last_shuffle = {};
   std::optional<PrefetchOptions> prefetch = {};
@@ -73,6 +77,9 @@ struct Traits {
   /// The stages that draw random numbers. Each one's place here tells its draws from the others'.
   std::vector<const DatasetStage*> drawers = {};
 };
+
+/// What holds for any stage that reads both. The sizes are the first's.
+Traits merged(Traits traits, const Traits& other);
 
 /// Shared by the threads that work for one reader, or for one stage of it.
 struct Progress {

@@ -6,8 +6,8 @@
 #include "core/fail.h"
 #include "core/recorder.h"
 #include "core/tensor_state.h"
+#include "data/hdf5/check.h"
 #include "data/hdf5/library.h"
-#include "models/io/hdf5_check.h"
 #include "trainer/ops.h"
 
 namespace trainer {

@@ -166,6 +166,7 @@ TEST_P(BothKinds, RefusesWhatWouldHangOrMislead) {
   EXPECT_TRUE(throws<UsageError>([] { source(3).repeat().cache(); }, {"endless"}));
   EXPECT_TRUE(throws<UsageError>([] { source(3).repeat().concatenate(source(1)); }, {"endless"}));
   EXPECT_TRUE(throws<UsageError>([] { source(3).map_on_device(doubled).batch(2); }, {"batch", "map_on_device"}));
+  EXPECT_TRUE(throws<UsageError>([] { source(9).split(0.5).first.window(2); }, {"neighbours"}));
   EXPECT_TRUE(throws<UsageError>([] { source(3).batch(0); }, {"batch", "not 0"}));
   EXPECT_TRUE(throws<UsageError>([] { source(3).shard(2, 2); }, {"shard"}));
   EXPECT_TRUE(throws<UsageError>([] { source(3).split(std::nan("")); }, {"split"}));
@@ -204,6 +205,18 @@ TEST(Dataset, AHugeSourceIsShuffledWholeWithNoMemory) {
   const auto high = std::ranges::count_if(drawn, [](int64_t value) { return value > kSize / 4; });
   EXPECT_NEAR(high, 100, 25);
   EXPECT_EQ(values(half.shuffle(), {.index = kSize / 2 - 2}).size(), 2U);
+}
+
+TEST(Dataset, AShuffleMixesConcatenatedPartsThatExceedItsBuffer) {
+  const auto streamed = [](const Dataset& rows) { return rows.filter([](TensorList) { return true; }); };
+  const Dataset low = Dataset::from_tensors(arange(200));
+  const Dataset high = Dataset::from_tensors(arange(600)).skip(200);
+  for (const Dataset& parts : {streamed(low).concatenate(streamed(high)), low.repeat(2).concatenate(high.repeat(2))}) {
+    const Numbers order = values(parts.shuffle({.buffer_bytes = 5000}));
+    EXPECT_EQ(sorted(order), sorted(values(parts)));
+    for (auto first = order.begin(); first != order.end(); first += 60)
+      EXPECT_NEAR(std::count_if(first, first + 60, [](int64_t row) { return row < 200; }), 20, 2);
+  }
 }
 
 TEST(Dataset, AStreamIsShuffledWithinItsBuffer) {

@@ -78,6 +78,10 @@ TEST(Hdf5, SaysWhereAFileIsDamaged) {
   const TemporaryFolder folder;
   save_hdf5(folder / "x.h5", {{"x", arange(3000)}}, {.chunk_rows = 1000, .gzip_level = 1});
   bytes = bytes_of(folder / "x.h5");
+  std::string no_rows = bytes;
+  no_rows.replace(no_rows.find(std::string("\xe8\3\0\0\x08\0\0\0", 8)), 2, 2,
+                  '\0');  // The chunk's 1000 rows of 8 bytes.
+  EXPECT_TRUE(refuses(ScratchFile(no_rows).path(), "x", "damaged near byte"));
   bytes[bytes.size() - 20] ^= 1;
   EXPECT_TRUE(refuses(ScratchFile(bytes).path(), "x", "the chunk at (2000) is damaged: its gzip data"));
 }

@@ -1,16 +1,14 @@
 // The structures and their fields are those of the HDF5 File Format Specification.
 
-#include "models/io/hdf5_check.h"
+#include "data/hdf5/check.h"
 
 #include <algorithm>
-#include <fstream>
 #include <functional>
 #include <map>
 #include <set>
 #include <vector>
 
 #include "core/fail.h"
-#include "data/numpy/source.h"
 
 namespace trainer::hdf5 {
 namespace {
@@ -118,6 +116,11 @@ class Checker {
     }
   }
 
+  void check_data_object(uint64_t address) {
+    is_model_ = false;
+    check_object(address);
+  }
+
  private:
   /// Structures do not overlap, so a budget of bytes also ends every cycle.
   std::string load(uint64_t address, uint64_t size) {
@@ -139,10 +142,11 @@ class Checker {
       for (Cursor block(bytes, start); block.left() > 0;) {
         const uint64_t kind = block.number(2);
         const uint64_t length = block.number(2);
-        block.need((block.number(4) & 2) == 0 && length % 8 == 0);  // Not shared.
+        const bool is_shared = (block.number(4) & 2) != 0;
+        block.need(!(is_shared && is_model_) && length % 8 == 0);
         Cursor message = block.take(length);
         if (kind != kContinuation) {
-          check_message(kind, message);
+          if (!is_shared) check_message(kind, message);
           continue;
         }
         const uint64_t next = message.number(8);
@@ -163,27 +167,38 @@ class Checker {
   };
 
   void check_message(uint64_t kind, Cursor message) {
-    if (kind == kSpace) check_space(message);
-    if (kind == kType) check_type(message);
-    if (kind == kAttribute) check_attribute(message);
     if (kind == kOldFill) message.take(message.number(4));
     if (kind == kFill) {
       const bool has_value = message.number(1) < 3 ? message.number(3) >> 16 != 0 : (message.number(1) & 32) != 0;
       if (has_value) message.take(message.number(4));
     }
-    if (kind == kLayout) {
-      message.need(message.number(1) >= 3);
-      const uint64_t storage = message.number(1);
-      if (storage == 0) message.take(message.number(2));
-      if (storage == 2)
-        fail<FileError>(
-            "it has an array in chunks, which may be filtered, as Keras never writes. Undo that with h5repack -l CONTI "
-            "-f NONE.");
-    }
+    if (kind == kLayout) check_layout(message);
+    if (!is_model_) return;
+    if (kind == kSpace) check_space(message);
+    if (kind == kType) check_type(message);
+    if (kind == kAttribute) check_attribute(message);
     if (kind == kGroup) {
       const uint64_t tree = message.number(8);
       check_group(tree, load_names(message.number(8)));
     }
+  }
+
+  void check_layout(Cursor message) const {
+    const uint64_t version = message.number(1);
+    message.need(version >= 3 || !is_model_);
+    uint64_t axes = version < 3 ? message.number(1) : 0;
+    const uint64_t storage = message.number(1);
+    if (storage == 0 && version >= 3) message.take(message.number(2));
+    if (storage != 2) return;
+    if (is_model_)
+      fail<FileError>(
+          "it has an array in chunks, which may be filtered, as Keras never writes. Undo that with h5repack -l CONTI "
+          "-f NONE.");
+    if (version > 3) return;
+    if (version == 3) axes = message.number(1);
+    message.take(version == 3 ? 8 : 13);
+    message.need(axes >= 2);  // The last is the element's size.
+    for (uint64_t axis = 0; axis < axes; ++axis) message.need(message.number(4) > 0);
   }
 
   void check_attribute(Cursor message) {
@@ -284,12 +299,19 @@ class Checker {
   Reader read_;
   uint64_t size_;
   uint64_t unread_;
+  bool is_model_ = true;
   uint64_t most_symbols_ = 0;
   uint64_t most_children_ = 0;
   std::vector<uint64_t> objects_;
   std::set<uint64_t> seen_;
   std::map<uint64_t, std::map<uint64_t, uint64_t>> heaps_;
 };
+
+Reader reader_of(const numpy::FileSource& file, uint64_t base) {
+  return [&file, base](uint64_t address, uint64_t size) {
+    return numpy::FilePart(file, static_cast<int64_t>(base + address)).read_text(static_cast<int64_t>(size));
+  };
+}
 
 }  // namespace
 
@@ -299,15 +321,12 @@ void check_structure(std::span<const std::byte> image) {
 }
 
 void check_structure(const std::string& path) {
-  const int64_t file_size = numpy::FileSource(path).remaining();
-  std::ifstream file(path, std::ios::binary);
-  const auto read = [&](uint64_t address, uint64_t size) {
-    std::string bytes(size, '\0');
-    if (!file.seekg(static_cast<int64_t>(address)).read(bytes.data(), std::ssize(bytes)))
-      fail<FileError>("the file cannot be read at byte {}", address);
-    return bytes;
-  };
-  Checker(read, file_size).run();
+  const numpy::FileSource file(path);
+  Checker(reader_of(file, 0), file.size()).run();
+}
+
+void check_header(const numpy::FileSource& file, uint64_t base, uint64_t address) {
+  Checker(reader_of(file, base), file.size() - base).check_data_object(address);
 }
 
 }  // namespace trainer::hdf5

@@ -4,106 +4,12 @@
 
 #include "core/fail.h"
 #include "data/pipeline/permutation.h"
-#include "data/pipeline/stage.h"
+#include "data/pipeline/shuffle.h"
 
 namespace trainer {
 namespace {
 
 using namespace pipeline;
-
-/// What holds for any stage that reads both.
-Traits merged(Traits traits, const Traits& other) {
-  traits.access = std::max(traits.access, other.access);
-  traits.is_costly |= other.is_costly;
-  traits.is_batched |= other.is_batched;
-  traits.is_shuffled |= other.is_shuffled;
-  traits.is_repeated |= other.is_repeated;
-  if (!traits.last_shuffle) traits.last_shuffle = other.last_shuffle;
-  if (!traits.prefetch) traits.prefetch = other.prefetch;
-  for (const DatasetStage* stage : other.drawers) {
-    if (std::ranges::find(traits.drawers, stage) == traits.drawers.end()) traits.drawers.push_back(stage);
-  }
-  return traits;
-}
-
-Item joined(Item item, const Item& partner) {
-  item.tensors.insert(item.tensors.end(), partner.tensors.begin(), partner.tensors.end());
-  return item;
-}
-
-class ZipTable : public Table {
- public:
-  ZipTable(TablePointer first, TablePointer second) : first_(std::move(first)), second_(std::move(second)) {}
-
-  Item get(int64_t index) const override {
-    Item item = first_->get(index);
-    return joined(std::move(item), second_->get(index));
-  }
-  Item gather(Indices indices) const override {
-    Item item = first_->gather(indices);
-    return joined(std::move(item), second_->gather(indices));
-  }
-
- private:
-  TablePointer first_;
-  TablePointer second_;
-};
-
-class Zip : public DatasetStage {
- public:
-  Zip(StagePointer first, StagePointer second)
-      : DatasetStage(merged(first->traits(), second->traits())), first_(std::move(first)), second_(std::move(second)) {
-    const std::optional<int64_t> other = second_->traits().size;
-    if (traits_.size == kEndless || other == kEndless) {
-      traits_.is_repeated = (traits_.size == kEndless ? second_ : first_)->traits().is_repeated;
-      if (traits_.size == kEndless) traits_.size = other;
-    } else if (!traits_.size || !other) {
-      traits_.size.reset();  // So that it is read to its end, where the lengths are compared.
-    } else if (traits_.size != other) {
-      fail<ShapeError>("zip: one data set has {} elements and the other {}. Shorten one with take.", *traits_.size,
-                       *other);
-    }
-  }
-
-  TablePointer open_table(const Pass& pass) const override {
-    return std::make_shared<ZipTable>(first_->open_table(pass), second_->open_table(pass));
-  }
-
-  Blocks blocks() const override {
-    Blocks blocks = first_->blocks();
-    Blocks other = second_->blocks();
-    // The edges of the one with more to read count. The other's blocks are read whole or in part, and cost less.
-    if (other.total_bytes > blocks.total_bytes) std::swap(blocks, other);
-    other.largest_bytes = std::min(
-        other.total_bytes, other.largest_bytes * (1 + divide_up(std::ssize(other.starts), std::ssize(blocks.starts))));
-    blocks.largest_bytes += other.largest_bytes;
-    blocks.total_bytes += other.total_bytes;
-    return blocks;
-  }
-
- private:
-  Stream open_stream(const Pass& pass) const override {
-    return [this, first = first_->open(pass), second = second_->open(pass), count = int64_t{0}]() mutable -> Job {
-      Job job = first();
-      Job partner = second();
-      if (!job || !partner) {
-        if ((job && first_->traits().size != kEndless) || (partner && second_->traits().size != kEndless)) {
-          fail<ShapeError>("zip: the {} data set ended after {} elements, but the other goes on. Shorten it with take.",
-                           job ? "second" : "first", count);
-        }
-        return {};
-      }
-      ++count;
-      return [job = std::move(job), partner = std::move(partner)] {
-        Item item = job();
-        return joined(std::move(item), partner());
-      };
-    };
-  }
-
-  StagePointer first_;
-  StagePointer second_;
-};
 
 /// One data set after another, each opened when it is reached.
 class Chain : public DatasetStage {
@@ -191,19 +97,24 @@ TablePointer Chain::open_table(const Pass& pass) const { return std::make_shared
 
 class Concatenation : public Chain {
  public:
-  Concatenation(const StagePointer& first, const StagePointer& second)
-      : Chain(merged(first->traits(), second->traits())) {
+  explicit Concatenation(const std::vector<StagePointer>& stages) : Chain(stages[0]->traits()) {
+    for (size_t i = 1; i < stages.size(); ++i) traits_ = merged(std::move(traits_), stages[i]->traits());
     traits_.size = 0;
     traits_.source_size = 0;
+    traits_.unfiltered_size.reset();
     traits_.is_shuffled = false;
     // A long chain of calls makes one flat list.
-    if (const auto* earlier = dynamic_cast<const Concatenation*>(first.get())) {
-      for (const StagePointer& stage : earlier->parts_) add(stage);
-    } else {
-      add(first);
+    for (const StagePointer& stage : stages) {
+      const auto* inner = dynamic_cast<const Concatenation*>(stage.get());
+      if (inner == nullptr || inner->traits().is_shuffled) {
+        add(stage);
+        continue;
+      }
+      for (const StagePointer& own : inner->parts_) add(own);
     }
-    add(second);
   }
+
+  StagePointer shuffle_input(const ShuffleOptions& options) const override;
 
   int64_t parts() const override { return std::ssize(parts_); }
   const DatasetStage& part(int64_t number) const override { return *parts_[number]; }
@@ -257,6 +168,80 @@ class Concatenation : public Chain {
   std::vector<std::optional<int64_t>> source_starts_;
 };
 
+/// Takes from all parts at once, from each in proportion to its size.
+class Mixture : public Concatenation {
+ public:
+  Mixture(const std::vector<StagePointer>& stages, const ShuffleOptions& options) : Concatenation(stages) {
+    traits_.access = Access::StreamOnly;
+    traits_.is_shuffled = true;
+    traits_.last_shuffle = options;
+    traits_.drawers.push_back(this);
+    for (int64_t number = 0; number < parts(); ++number) {
+      const Traits& own = part(number).traits();
+      weights_.push_back(static_cast<double>(own.size.value_or(own.unfiltered_size.value_or(-1))));
+    }
+    if (std::ranges::count(weights_, -1) > 0) std::ranges::fill(weights_, 1);
+  }
+
+  StagePointer shuffle_input(const ShuffleOptions& /*options*/) const override { return nullptr; }
+
+ private:
+  /// A part's element n is due at a random time from n to n + 1, divided by its weight.
+  Stream open_stream(const Pass& pass) const override {
+    struct Turn {
+      int64_t number;
+      int64_t count;
+      Stream input;
+    };
+    const uint64_t key = shuffle_key(*this, traits_.last_shuffle.value_or(ShuffleOptions()), pass);
+    const auto time_of = [this, key](const Turn& turn) {
+      const double within = static_cast<double>(mix(mix(key, turn.number), turn.count)) * 0x1p-64;
+      return (static_cast<double>(turn.count) + within) / std::max(weights_[turn.number], 1.0);
+    };
+    std::multimap<double, Turn> turns;
+    for (int64_t number = 0; number < parts(); ++number) {
+      Pass inner = pass_for(number, pass);
+      inner.prefetch.workers = divide_up(pass.prefetch.workers.value_or(0), parts());
+      Turn turn{number, 0, part(number).open(inner)};
+      const double time = time_of(turn);
+      turns.emplace(time, std::move(turn));
+    }
+    return [this, time_of, turns = std::move(turns)]() mutable -> Job {
+      while (!turns.empty()) {
+        auto next = turns.extract(turns.begin());
+        Turn& turn = next.mapped();
+        Job job = turn.input();
+        if (!job) continue;
+        const int64_t number = turn.number;
+        ++turn.count;
+        next.key() = time_of(turn);
+        turns.insert(std::move(next));
+        return [this, number, job = std::move(job)] { return adopt(number, job()); };
+      }
+      return {};
+    };
+  }
+
+  std::vector<double> weights_;
+};
+
+StagePointer Concatenation::shuffle_input(const ShuffleOptions& options) const {
+  constexpr int64_t kMostMixed = 64;  // Each may have a buffer and a thread.
+  std::vector<StagePointer> stages = parts_;
+  for (StagePointer& stage : stages) {
+    if (StagePointer unshuffled = input_of_shuffle(*stage)) stage = std::move(unshuffled);
+  }
+  if (const auto plain = std::make_shared<Concatenation>(stages); plain->traits().access < Access::InOrder)
+    return Dataset(plain).shuffle(options).stage();
+  if (traits_.size == kEndless || parts() > kMostMixed) return nullptr;
+  ShuffleOptions share = options;
+  share.buffer_bytes = divide_up(std::min(options.buffer_bytes, kEndless), parts());
+  for (StagePointer& stage : stages) {
+    if (!stage->traits().is_shuffled) stage = Dataset(stage).shuffle(share).stage();
+  }
+  return std::make_shared<Mixture>(stages, options);
+}
+
 class Repeat : public Chain {
  public:
   Repeat(StagePointer input, std::optional<int64_t> count)
@@ -306,16 +291,13 @@ class Repeat : public Chain {
 
 }  // namespace
 
-Dataset Dataset::zip(const Dataset& other) const {
-  return Dataset(std::make_shared<Zip>(input_for("zip", *this), input_for("zip", other)));
-}
-
 Dataset Dataset::concatenate(const Dataset& other) const {
   if (is_endless())
     fail<UsageError>("concatenate: the first data set is endless, so the second would never be reached");
   if (stage_->traits().is_batched != other.stage_->traits().is_batched)
     fail<UsageError>("concatenate: one data set is batched and the other is not. Batch both, or the result.");
-  return Dataset(std::make_shared<Concatenation>(input_for("concatenate", *this), input_for("concatenate", other)));
+  return Dataset(
+      std::make_shared<Concatenation>(std::vector{input_for("concatenate", *this), input_for("concatenate", other)}));
 }
 
 Dataset Dataset::repeat(std::optional<int64_t> count) const {
