@@ -6,7 +6,7 @@ declare -A packages=(
   [build]="g++ cmake ninja-build pkg-config ccache libfmt-dev libhwy-dev libeigen3-dev librandom123-dev libzip-dev
            nlohmann-json3-dev libcli11-dev libhdf5-dev
            libdeflate-dev zlib1g-dev libxxhash-dev
-           libfast-float-dev
+           libfast-float-dev libutf8proc-dev
            libjpeg-dev libpng-dev"
   [test]="libgtest-dev librapidcheck-dev libboost-context-dev libopenmpi-dev openmpi-bin"
   [bench]="libbenchmark-dev"

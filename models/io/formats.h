@@ -25,6 +25,10 @@ void save_keras(const Model& model, AtomicFile& file);
 Model load_keras(const std::string& path, const LoadOptions& options);
 void load_keras_weights(const Model& model, const std::string& path);
 
+/// As a .keras file holds it.
+std::string vocabulary_json(const Vocabulary& vocabulary);
+Vocabulary read_vocabulary(const Config& config);
+
 void save_h5_weights(const Model& model, AtomicFile& file);
 void load_h5_weights(const Model& model, const Hdf5File& file);
 

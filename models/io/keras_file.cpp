@@ -1,5 +1,6 @@
 // A .keras file is a zip archive of metadata.json, config.json and model.weights.h5. What Keras does not save but an
-// exact resumption needs goes in the weights file, under "trainer/", where Keras does not look.
+// exact resumption needs goes in the weights file, under "trainer/", where Keras does not look. A vocabulary is one
+// more member of the archive.
 
 #include <algorithm>
 
@@ -17,6 +18,7 @@ namespace {
 constexpr const char* kMetadata = "metadata.json";
 constexpr const char* kConfig = "config.json";
 constexpr const char* kWeights = "model.weights.h5";
+constexpr const char* kVocabulary = "trainer_vocabulary.json";
 
 /// The release whose format is written.
 constexpr const char* kKerasVersion = "3.15.1";
@@ -29,6 +31,8 @@ class Archive {
  public:
   explicit Archive(const std::string& path)
       : bytes_(numpy::FileSource(path).remaining()), zip_(numpy::open_archive(path)) {}
+
+  bool contains(const char* name) const { return zip_name_locate(zip_.get(), name, 0) >= 0; }
 
   /// As bytes on the CPU.
   Tensor member(const char* name, uint64_t most_bytes = INT64_MAX) const {
@@ -159,8 +163,13 @@ void save_keras(const Model& model, AtomicFile& file) {
   numpy::TextSource metadata_source(metadata);
   numpy::TextSource config_source(config);
   numpy::TextSource weights_source(weights);
-  numpy::write_archive(file.temporary_path(),
-                       {{kMetadata, &metadata_source}, {kConfig, &config_source}, {kWeights, &weights_source}});
+  std::vector<numpy::NewMember> members{
+      {kMetadata, &metadata_source}, {kConfig, &config_source}, {kWeights, &weights_source}};
+  const std::optional<Vocabulary> vocabulary = vocabulary_of(model);
+  const std::string categories = vocabulary ? vocabulary_json(*vocabulary) : "";
+  numpy::TextSource vocabulary_source(categories);
+  if (vocabulary) members.push_back({kVocabulary, &vocabulary_source});
+  numpy::write_archive(file.temporary_path(), members);
 }
 
 Model load_keras(const std::string& path, const LoadOptions& options) {
@@ -176,6 +185,7 @@ Model load_keras(const std::string& path, const LoadOptions& options) {
   Model model = build_model(std::move(object), std::move(settings), origin, store, order);
   const WeightLayout layout(model, order);
   read_weights(store, layout, false);
+  if (archive.contains(kVocabulary)) set_vocabulary(model, read_vocabulary(archive.json(kVocabulary)));
   RunningState(model, layout).read(store, options.random_state);
   if (const CompileOptions* compiled = model.compile_options(); compiled != nullptr && options.optimizer) {
     std::vector<std::string> names;

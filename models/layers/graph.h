@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "models/layers/built_in.h"
+#include "trainer/vocabulary.h"
 
 namespace trainer {
 
@@ -34,6 +35,8 @@ class Graph : public BuiltInLayer {
   const Symbols& outputs() const { return outputs_; }
   /// The inputs, and then each call after those that it reads.
   const std::vector<Step>& steps() const { return steps_; }
+  /// It is only kept here, to be saved with the model. No layer reads it.
+  Vocabulary& vocabulary() const { return vocabulary_; }
 
  private:
   /// Returns the layers in the order in which a search from the outputs first meets them.
@@ -44,6 +47,7 @@ class Graph : public BuiltInLayer {
   Symbols outputs_;
   std::vector<Step> steps_;
   std::vector<Source> output_sources_;
+  mutable Vocabulary vocabulary_;
 };
 
 inline const Graph& graph_of(const Layer& model) { return static_cast<const Graph&>(model.definition()); }

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "core/fail.h"
+#include "data/csv/text.h"
 #include "trainer/callbacks.h"
 #include "trainer/process.h"
 
@@ -63,18 +64,9 @@ auto by_name(const Epoch& epoch) {
   return entries;
 }
 
-/// A name that a spreadsheet would run as a formula gets an apostrophe, and so stays text.
-std::string csv_cell(std::string name) {
-  if (name.find_first_of("=+-@\t\r") == 0) name.insert(0, "'");
-  if (name.find_first_of(",;\"\r\n") == std::string::npos) return name;
-  std::string quoted = "\"";
-  for (const char letter : name) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
-
 std::string csv_heading(const Epoch& epoch) {
   std::string line = "epoch";
-  for (const auto& [name, value] : by_name(epoch)) line += "," + csv_cell(name);
+  for (const auto& [name, value] : by_name(epoch)) line += "," + csv::field_of(name);
   return line;
 }
 

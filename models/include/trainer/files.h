@@ -5,6 +5,7 @@
 
 #include "trainer/callbacks.h"
 #include "trainer/model.h"
+#include "trainer/vocabulary.h"
 
 namespace trainer {
 
@@ -20,6 +21,12 @@ struct LoadOptions {
 /// Opens a .keras file, or an .h5 model of Keras 2 or 3. Throws a FileError that names all that is not supported. Your
 /// own layers need `register_layer` first.
 Model load_model(const std::string& path, const LoadOptions& options = {});
+
+/// Keeps the ids of the training data's categories with the model, and in every .keras file that it is saved to.
+/// Throws a UsageError if no such file could hold them.
+void set_vocabulary(const Model& model, const Vocabulary& vocabulary);
+/// What was set or loaded, to give to `load_csv`. Nothing if the model has none.
+std::optional<Vocabulary> vocabulary_of(const Model& model);
 
 struct ModelCheckpointOptions {
   std::string monitor = "val_loss";

@@ -1,0 +1,271 @@
+// The separator is the one that gives the most lines one count of fields. The later half of those lines shows which
+// columns are used and which hold numbers. The header is the fullest line above the first that looks like them.
+
+#include "data/csv/layout.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "data/csv/number.h"
+#include "data/csv/records.h"
+#include "data/csv/text.h"
+
+namespace trainer::csv {
+namespace {
+
+constexpr size_t kMostSampled = 200;
+constexpr size_t kLeastSampled = 16;
+constexpr size_t kEnoughSampledBytes = size_t{64} << 10;
+
+bool is_number(std::string_view cell) { return read_number(cell).has_value(); }
+
+size_t numbers_in(const Record& record) { return std::count_if(record.cells.begin(), record.cells.end(), is_number); }
+
+/// The first records that are not blank, as one separator splits them.
+struct Sample {
+  Sample(std::string_view text, char mark, const CsvOptions& options)
+      : separator(mark), reader(text, mark, options.header_line.value_or(0), options) {
+    for (size_t bytes = 0;
+         records.size() < kMostSampled && (records.size() < kLeastSampled || bytes < kEnoughSampledBytes);) {
+      if (!reader.next(last) || last.fault != Record::Fault::None) break;
+      if (last.width() == 0) continue;
+      bytes += last.text.size();
+      records.push_back(last);
+    }
+    std::map<size_t, size_t> counts;
+    for (const Record& record : records) {
+      const bool is_title = counts.empty() && record.cells.size() == 1 && !is_number(record.cells[0]);
+      if (!is_title) ++counts[record.cells.size()];
+    }
+    for (const auto& [size, count] : counts) {
+      if (count >= agreeing) std::tie(fields, agreeing) = std::pair(size, count);
+    }
+  }
+
+  char separator;
+  Records reader;
+  Record last;
+  std::vector<Record> records;
+  size_t fields = 1;
+  size_t agreeing = 0;
+};
+
+std::unique_ptr<Sample> best_sample(std::string_view text, const CsvOptions& options) {
+  if (options.separator) return std::make_unique<Sample>(text, *options.separator, options);
+  auto best = std::make_unique<Sample>(text, kNoSeparator, options);
+  for (const char separator : {'\t', ';', ',', '|', ' '}) {
+    auto sample = std::make_unique<Sample>(text, separator, options);
+    if (sample->fields == 1) continue;
+    bool wins = best->fields == 1 || sample->agreeing > best->agreeing;
+    // Spaces also part words, and numbers between them may have decimal commas.
+    if (separator == ' ') {
+      const size_t numbers = numbers_in(sample->records.back());
+      wins = numbers >= 2 &&
+             (wins || (best->separator == ',' && numbers == sample->fields && sample->agreeing == best->agreeing));
+    }
+    // Commas that are known to be decimal marks part fields only if some are in quotes.
+    if (separator == ',' && options.decimal == ',') {
+      wins = wins && std::any_of(sample->records.begin(), sample->records.end(), [](const Record& record) {
+               return record.cells.size() > 2 || record.text.find('"') != std::string_view::npos;
+             });
+    }
+    if (wins) best = std::move(sample);
+  }
+  return best;
+}
+
+class Survey {
+ public:
+  Survey(const Sample& sample, const CsvOptions& options)
+      : records_(sample.records),
+        separator_(sample.separator),
+        fields_(sample.fields),
+        options_(options),
+        used_(fields_),
+        numeric_(fields_) {
+    for (const Record& record : records_) {
+      if (record.cells.size() == fields_) rows_.push_back(&record);
+    }
+    rows_.erase(rows_.begin(), rows_.begin() + std::ssize(rows_) / 2);
+    for (size_t column = 0; column < fields_; ++column) {
+      int numbers = 0;
+      int words = 0;
+      for (const Record* row : rows_) {
+        const std::string_view cell = row->cells[column];
+        if (!cell.empty()) used_[column] = true;
+        if (!is_missing_word(cell)) ++(is_number(cell) ? numbers : words);
+      }
+      numeric_[column] = numbers > 0 && numbers >= words;
+    }
+    used_count_ = std::count(used_.begin(), used_.end(), true);
+    numeric_count_ = std::count(numeric_.begin(), numeric_.end(), true);
+  }
+
+  Layout layout() const {
+    const Record* header = nullptr;
+    const Record* first_row = records_.data();
+    if (options_.header_line != 0) {
+      if (!options_.header_line) first_row = find_first_row();
+      header = options_.header_line ? records_.data() : find_header(first_row);
+    }
+    Layout layout{.separator = separator_, .names = Names(), .fields = fields_, .header_fields = fields_};
+    std::vector<std::string> names;
+    std::string hint;
+    if (header != nullptr) {
+      layout.header_line = header->line;
+      layout.first_line = header->line + 1 + std::count(header->text.begin(), header->text.end(), '\n');
+      names = names_in(*header);
+      layout.header_fields = names.size();
+      while (!names.empty() && names.back().empty()) names.pop_back();
+      if (names.size() > fields_) layout.fields = layout.header_fields;
+      hint = fmt::format("Line {} was taken as the header. For another line or separator give {} or {}.", header->line,
+                         spelled(options_, "header_line", "N"), spelled(options_, "separator", ";"));
+    } else {
+      layout.first_line = first_row->line;
+      hint = fmt::format("No header was found above the data on line {}. If there is one, give its line, as in {}.",
+                         first_row->line, spelled(options_, "header_line", std::to_string(records_[0].line)));
+    }
+    names.resize(layout.fields);
+    layout.names = Names(std::move(names), std::move(hint));
+    for (const Record& record : records_) {
+      if (record.line < layout.first_line) continue;
+      for (const std::string_view cell : record.cells) {
+        const Mark mark = read_number(cell).value_or(Number{}).mark;
+        layout.has_decimal_point = layout.has_decimal_point || mark == Mark::Point;
+        layout.has_decimal_comma = layout.has_decimal_comma || mark == Mark::Comma;
+      }
+    }
+    return layout;
+  }
+
+ private:
+  /// How many columns it would name. A first column needs no name if the next has one, as pandas writes.
+  size_t fullness(const Record& record) const {
+    std::unordered_set<std::string_view> names(record.cells.begin(), record.cells.end());
+    names.erase("");
+    return names.size() + (record.cells.size() > 1 && record.cells[0].empty() && !record.cells[1].empty() ? 1 : 0);
+  }
+
+  bool fills_most(const Record& record) const {
+    const auto filled =
+        std::count_if(record.cells.begin(), record.cells.end(), [](auto cell) { return !cell.empty(); });
+    return 2 * static_cast<size_t>(filled + (record.cells[0].empty() && record.width() == 2 ? 1 : 0)) > used_count_;
+  }
+
+  /// The first record that looks like data, or the end.
+  const Record* find_first_row() const {
+    return std::to_address(std::find_if(records_.begin(), records_.end(), [&](const Record& record) {
+      size_t fitting = 0;
+      size_t words = 0;
+      for (size_t column = 0; column < record.cells.size(); ++column) {
+        const std::string_view cell = record.cells[column];
+        if (cell.empty()) continue;
+        const bool is_value = is_number(cell) || is_missing_word(cell);
+        words += is_value ? 0 : 1;
+        fitting += is_value && column < fields_ && numeric_[column] ? 1 : 0;
+      }
+      return fitting > 0 &&
+             (words == 0 || (2 * fitting >= numeric_count_ && fills_most(record) && record.cells.size() >= fields_));
+    }));
+  }
+
+  const Record* find_header(const Record* first_row) const {
+    const Record* end = records_.data() + records_.size();
+    const Record* header = nullptr;
+    for (const Record* record = records_.data(); record != first_row; ++record) {
+      const bool is_last = record + 1 == first_row && record->cells.size() + 1 >= fields_ && fields_ <= 2;
+      if (!fills_most(*record) && !(is_last && header == nullptr)) continue;
+      if (first_row == end) return record;
+      const bool stands_apart = header != nullptr && record->line > header->line + 1 && record == header + 1;
+      if (header == nullptr || fullness(*record) + (stands_apart ? 1 : 0) > fullness(*header)) header = record;
+    }
+    if (first_row == end) return records_.data();
+    return header == nullptr && is_header_of_numbers(*first_row) ? first_row : header;
+  }
+
+  /// For a first line such as `id,2010,2011`. Throws if it may as well be data.
+  bool is_header_of_numbers(const Record& record) const {
+    std::vector<double> numbers;
+    bool has_misfit = false;
+    for (size_t column = 0; column < std::min(fields_, record.cells.size()); ++column) {
+      const std::string_view cell = record.cells[column];
+      const std::optional<Number> number = read_number(cell);
+      if (number) numbers.push_back(number->value);
+      const auto& markers = options_.missing_markers;
+      const bool is_missing = is_missing_word(cell) || std::find(markers.begin(), markers.end(), cell) != markers.end();
+      has_misfit = has_misfit || (!number && !is_missing && numeric_[column]);
+    }
+    const bool counts =
+        numbers.size() >= 2 && std::adjacent_find(numbers.begin(), numbers.end(),
+                                                  [](double a, double b) { return b != a + 1; }) == numbers.end();
+    if (counts && (has_misfit || (numbers[0] == 0 && record.cells[0].empty()))) return true;
+    if (!has_misfit && !(counts && numbers[0] == 0 && numbers.size() >= 3)) return false;
+    fail<FileError>("line {}, {}, may be a header or data. Give {} for a header, or {} for none.", record.line,
+                    shown(record.text), spelled(options_, "header_line", std::to_string(record.line)),
+                    spelled(options_, "header_line", "0"));
+  }
+
+  std::vector<std::string> names_in(const Record& header) const {
+    std::vector<std::string> names;
+    for (const std::string_view cell : header.cells) names.push_back(composed(cell).value_or(std::string(cell)));
+    // As numpy.savetxt writes it.
+    if (separator_ == ' ' && names[0] == "#" && names.size() > fields_) names.erase(names.begin());
+    if (names[0].starts_with("# ") && !names[0].starts_with("# of ")) names[0].erase(0, 2);
+    if (options_.row_names ? *options_.row_names : has_row_names(header, names.size())) names.insert(names.begin(), "");
+    return names;
+  }
+
+  bool has_row_names(const Record& header, size_t names) const {
+    if (names >= fields_) return false;
+    const auto all_rows = [&](const auto& test) { return std::all_of(rows_.begin(), rows_.end(), test); };
+    if (std::find(used_.begin() + names, used_.end(), true) == used_.end()) {
+      // Separators at the end of each row, unless it has R's quotes: around the row's number and around no other.
+      return names + 1 == fields_ && all_rows([](const Record* row) {
+               const size_t quoted = std::count(row->text.begin(), row->text.end(), '"') / 2;
+               return row->text.starts_with('"') && is_number(row->cells[0]) &&
+                      quoted + numbers_in(*row) <= row->width() + 1 && numbers_in(*row) > 1;
+             });
+    }
+    std::unordered_set<std::string_view> seen;
+    const bool are_names = all_rows([&](const Record* row) {
+      return read_number(row->cells[0]).value_or(Number{}).mark == Mark::None && seen.insert(row->cells[0]).second;
+    });
+    const bool may_be_decimal =
+        separator_ == ',' && fields_ == 2 && all_rows([](const Record* row) { return is_number(row->text); });
+    if (names + 1 == fields_ && are_names && !may_be_decimal) return true;
+    fail<FileError>(
+        "the header on line {} has {} names, but line {}, {}, has {} fields. If the first is the row's name "
+        "give {}, or if the last have no names {}.{}",
+        header.line, names, rows_[0]->line, shown(rows_[0]->text), fields_, spelled(options_, "row_names", "true"),
+        spelled(options_, "row_names", "false"),
+        may_be_decimal ? fmt::format(" For decimal commas give {}.", spelled(options_, "decimal", ",")) : "");
+  }
+
+  const std::vector<Record>& records_;
+  char separator_;
+  size_t fields_;
+  const CsvOptions& options_;
+  /// The later half of the records with the usual count of fields.
+  std::vector<const Record*> rows_;
+  std::vector<bool> used_;
+  std::vector<bool> numeric_;
+  size_t used_count_;
+  size_t numeric_count_;
+};
+
+}  // namespace
+
+Layout find_layout(std::string_view text, const CsvOptions& options) {
+  const std::unique_ptr<Sample> sample = best_sample(text, options);
+  sample->last.check(options);
+  if (const int64_t line = options.header_line.value_or(0);
+      line > 0 && (sample->records.empty() || sample->records[0].line != line))
+    fail<FileError>("line {} is blank or past the end, and so not the header", line);
+  if (sample->records.empty()) fail<FileError>("it is empty. Export or copy it again.");
+  return Survey(*sample, options).layout();
+}
+
+}  // namespace trainer::csv
