@@ -17,3 +17,6 @@ target_link_libraries(trainer_learning PRIVATE trainer)
 
 add_executable(trainer_streaming streaming.cpp)
 target_link_libraries(trainer_streaming PRIVATE trainer)
+
+add_executable(trainer_load_csv load_csv.cpp)
+target_link_libraries(trainer_load_csv PRIVATE trainer)

@@ -179,8 +179,11 @@ class Survey {
       const bool is_last = record + 1 == first_row && record->cells.size() + 1 >= fields_ && fields_ <= 2;
       if (!fills_most(*record) && !(is_last && header == nullptr)) continue;
       if (first_row == end) return record;
-      const bool stands_apart = header != nullptr && record->line > header->line + 1 && record == header + 1;
-      if (header == nullptr || fullness(*record) + (stands_apart ? 1 : 0) > fullness(*header)) header = record;
+      // Of two equally full lines the later is a row of units, unless a blank line or the lack of columns shows a
+      // title.
+      const bool follows_title =
+          header != nullptr && (fields_ == 1 || (record->line > header->line + 1 && record == header + 1));
+      if (header == nullptr || fullness(*record) + (follows_title ? 1 : 0) > fullness(*header)) header = record;
     }
     if (first_row == end) return records_.data();
     return header == nullptr && is_header_of_numbers(*first_row) ? first_row : header;
@@ -218,28 +221,48 @@ class Survey {
     return names;
   }
 
+  template <class Test>
+  bool all_rows(const Test& test) const {
+    return std::all_of(rows_.begin(), rows_.end(), test);
+  }
+
+  /// R's quotes: around the row's number, and around no other number.
+  static bool is_quoted_as_by_r(const Record* row) {
+    const size_t quoted = std::count(row->text.begin(), row->text.end(), '"') / 2;
+    const size_t numbers = numbers_in(*row);
+    return row->text.starts_with('"') && is_number(row->cells[0]) && numbers > 1 &&
+           quoted + numbers <= row->width() + 1;
+  }
+
+  /// Whether the first field counts the rows, although the first name is not that of a count.
+  bool has_unnamed_count(const Record& header) const {
+    static constexpr auto kCounts = std::to_array<std::string_view>(
+        {"", "#", "no", "no.", "nr", "n", "i", "t", "index", "row", "step", "epoch", "sample", "frame", "time"});
+    const std::string name = folded(header.cells[0]);
+    if (name.ends_with("id") || std::find(kCounts.begin(), kCounts.end(), name) != kCounts.end()) return false;
+    return rows_.size() > 1 &&
+           all_rows([&](const Record* row) { return row->cells[0] == std::to_string(row - &header); });
+  }
+
   bool has_row_names(const Record& header, size_t names) const {
     if (names >= fields_) return false;
-    const auto all_rows = [&](const auto& test) { return std::all_of(rows_.begin(), rows_.end(), test); };
-    if (std::find(used_.begin() + names, used_.end(), true) == used_.end()) {
-      // Separators at the end of each row, unless it has R's quotes: around the row's number and around no other.
-      return names + 1 == fields_ && all_rows([](const Record* row) {
-               const size_t quoted = std::count(row->text.begin(), row->text.end(), '"') / 2;
-               return row->text.starts_with('"') && is_number(row->cells[0]) &&
-                      quoted + numbers_in(*row) <= row->width() + 1 && numbers_in(*row) > 1;
-             });
-    }
+    const bool lacks_one = names + 1 == fields_;
+    const size_t named = names - (header.cells.size() - header.width());
+    const bool has_unnamed_values = std::find(used_.begin() + named, used_.end(), true) != used_.end();
+    // Otherwise the rows end in separators, or R's last column is empty.
+    if (!has_unnamed_values && lacks_one && all_rows(is_quoted_as_by_r)) return true;
+    if (!has_unnamed_values && !(lacks_one && has_unnamed_count(header))) return false;
     std::unordered_set<std::string_view> seen;
     const bool are_names = all_rows([&](const Record* row) {
       return read_number(row->cells[0]).value_or(Number{}).mark == Mark::None && seen.insert(row->cells[0]).second;
     });
     const bool may_be_decimal =
         separator_ == ',' && fields_ == 2 && all_rows([](const Record* row) { return is_number(row->text); });
-    if (names + 1 == fields_ && are_names && !may_be_decimal) return true;
+    if (has_unnamed_values && lacks_one && are_names && !may_be_decimal) return true;
     fail<FileError>(
         "the header on line {} has {} names, but line {}, {}, has {} fields. If the first is the row's name "
         "give {}, or if the last have no names {}.{}",
-        header.line, names, rows_[0]->line, shown(rows_[0]->text), fields_, spelled(options_, "row_names", "true"),
+        header.line, named, rows_[0]->line, shown(rows_[0]->text), fields_, spelled(options_, "row_names", "true"),
         spelled(options_, "row_names", "false"),
         may_be_decimal ? fmt::format(" For decimal commas give {}.", spelled(options_, "decimal", ",")) : "");
   }

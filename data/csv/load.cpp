@@ -150,8 +150,8 @@ class Loader {
                                                 "A field that holds the separator needs quotes. To leave out the line "
                                                 "give {}, or if it is the header {}",
                                                 skip, spelled(options_, "header_line", std::to_string(record.line)));
-    fail<FileError>("line {}, {}, has {} fields, but the table has {}. {}.", record.line, shown(record.text), fields,
-                    layout_.fields, advice);
+    fail<FileError>("line {}, {}, has {} field{}, but the table has {}. {}.", record.line, shown(record.text), fields,
+                    fields == 1 ? "" : "s", layout_.fields, advice);
   }
 
   void check_not_total(const Record& last) const {
