@@ -1,63 +1,18 @@
 #include "commands.h"
 
+#include <trainer/process.h>
 #include <trainer/trainer.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
-#include <iostream>
+#include <tuple>
+
+#include "output.h"
+#include "sources.h"
 
 using namespace trainer;
 
 namespace {
-
-namespace fs = std::filesystem;
-
-/// Before any work, so that none is lost to a mistyped path.
-void check_output(const std::string& option, const std::string& path, const std::vector<std::string>& spared) {
-  std::error_code absent;
-  for (const std::string& other : spared) {
-    if (!other.empty() &&
-        fs::weakly_canonical(fs::absolute(path), absent) == fs::weakly_canonical(fs::absolute(other), absent)) {
-      throw WrongUsage(std::string(option).append(" would overwrite ").append(other));
-    }
-  }
-  const fs::path folder = fs::absolute(path).parent_path();
-  if (fs::is_directory(path, absent)) throw FileError("cannot write " + path + ": it is a folder");
-  if (fs::exists(path, absent) && !fs::is_regular_file(path, absent) && option == "--history") return;
-  if (!fs::is_directory(folder, absent) || access(folder.c_str(), W_OK) != 0) {
-    throw FileError("cannot write " + path + ": " + folder.string() + " is not a folder that you may write to");
-  }
-  if (fs::exists(path, absent) && access(path.c_str(), W_OK) != 0)
-    throw FileError("cannot write " + path + ": it is read-only");
-}
-
-void check_names(const std::string& option, const std::vector<std::string>& names, const Symbols& symbols) {
-  std::string list;
-  bool misplaced = false;
-  for (size_t i = 0; i < symbols.size(); ++i) {
-    list += (i == 0 ? "" : ", ") + symbols[i].name() + " " + to_string(symbols[i].shape());
-    const auto place = static_cast<size_t>(std::find(names.begin(), names.end(), symbols[i].name()) - names.begin());
-    misplaced = misplaced || (place < names.size() && place != i);
-  }
-  if (names.size() != symbols.size()) {
-    throw WrongUsage(option + " names " + std::to_string(names.size()) + " arrays, but the model needs " +
-                     std::to_string(symbols.size()) + ": " + list);
-  }
-  if (misplaced)
-    std::cerr << "warning: " << option << " goes by order, not by name, and the model's order is: " << list << '\n';
-}
-
-LabelledData read_data(const std::string& path, const Arguments& arguments, const Model& model) {
-  check_names("--x", arguments.x, model.input_symbols());
-  if (!arguments.y.empty()) check_names("--y", arguments.y, model.output_symbols());
-  const Arrays arrays = load_npz(path);
-  LabelledData data;
-  for (const std::string& name : arguments.x) data.inputs.push_back(arrays[name]);
-  for (const std::string& name : arguments.y) data.labels.push_back(arrays[name]);
-  return data;
-}
 
 template <class Result>
 std::optional<Result> named(Result (*find)(std::string_view), const std::string& name) {
@@ -66,6 +21,11 @@ std::optional<Result> named(Result (*find)(std::string_view), const std::string&
   } catch (const UsageError& error) {
     throw WrongUsage(error.what());
   }
+}
+
+void distribute(const Model& model, const Arguments& arguments) {
+  if (arguments.replicas) return model.distribute(MirroredStrategy(*arguments.replicas));
+  if (process_count() > 1) model.distribute(MirroredStrategy());
 }
 
 /// With the file's optimizer, loss and metrics, but for those that the command line replaces.
@@ -78,7 +38,7 @@ Model compiled_model(const Arguments& arguments, bool trains) {
     } catch (const FileError& error) {
       if (!loss || (trains && !optimizer)) throw;
       Model bare = load_model(arguments.model, {.compile = false, .random_state = !arguments.seed});
-      std::cerr << "warning: going on without the file's metrics. " << error.what() << '\n';
+      note(std::string("warning: going on without the file's metrics. ") + error.what());
       return bare;
     }
   }();
@@ -94,64 +54,125 @@ Model compiled_model(const Arguments& arguments, bool trains) {
     throw WrongUsage(std::string("--learning-rate: ") + error.what());
   }
   model.compile(options);
+  distribute(model, arguments);
   return model;
 }
 
-}  // namespace
+/// Every path that the data comes from, and `more`.
+Paths data_paths(const Arguments& arguments, Paths more = {}) {
+  for (const Paths* paths : {&arguments.data, &arguments.validation})
+    more.insert(more.end(), paths->begin(), paths->end());
+  return more;
+}
 
-void run_summary(const Arguments& arguments) { load_model(arguments.model, {.compile = false}).summary(); }
+Data read_main_data(const Arguments& arguments, const Model& model) {
+  return read_data({"--data", arguments.data, arguments, model, vocabulary_of(model)});
+}
+
+Dataset with_workers(const Dataset& dataset, const Arguments& arguments) {
+  return dataset.prefetch({.workers = arguments.workers});
+}
+
+/// Runs `action`, and adds to an error about a row where that row came from.
+template <class Action>
+auto naming_rows(const Data& data, const Data& validation, const Action& action) {
+  try {
+    return action();
+  } catch (DataError& error) {
+    const bool in_validation = std::string_view(error.what()).find("validation") != std::string_view::npos;
+    if (const auto& origin_of = (in_validation ? validation : data).origin_of)
+      error.add_context(origin_of(error.row()));
+    throw;
+  }
+}
+
+void run_summary(const Arguments& arguments) {
+  const Model model = load_model(arguments.model, {.compile = false});
+  model.summary();
+  const Vocabulary vocabulary = vocabulary_of(model).value_or(Vocabulary());
+  for (const auto& [name, categories] : vocabulary.categories)
+    print_result("Categories of " + name + ", from id 0: " + joined(categories));
+}
 
 void run_predict(const Arguments& arguments) {
-  const fs::path out = arguments.out;
-  if (out.extension() != ".npy") throw WrongUsage("--out must end in .npy");
+  if (!arguments.out.ends_with(".npy") && !arguments.out.ends_with(".csv"))
+    throw WrongUsage("--out must end in .npy or .csv");
   const Model model = load_model(arguments.model, {.compile = false});
-  std::vector<std::string> paths;
-  for (size_t i = 0; i < model.output_symbols().size(); ++i) {
-    const std::string numbered = out.stem().string() + "_" + std::to_string(i) + ".npy";
-    paths.push_back(model.output_symbols().size() == 1 ? out : out.parent_path() / numbered);
-    check_output("--out", paths.back(), {arguments.model, arguments.data});
-  }
-  const Tensors outputs =
-      model.predict_outputs(read_data(arguments.data, arguments, model).inputs, {arguments.batch_size});
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    save_npy(paths[i], outputs[i]);
-    std::cerr << "Wrote " << outputs[i].shape() << " to " << paths[i] << '\n';
-    if (const auto bad = sum(logical_not(isfinite(outputs[i]))).item<int64_t>(); bad > 0) {
-      std::cerr << "warning: " << bad << " of those values are NaN or infinite. Look for NaN in the data.\n";
-    }
-  }
+  const Paths paths = prediction_paths(arguments.out, model);
+  for (const std::string& path : paths) check_output("--out", path, data_paths(arguments, {arguments.model}));
+  distribute(model, arguments);
+  const Data data = read_main_data(arguments, model);
+  const PredictOptions options{.batch_size = arguments.batch_size};
+  const Tensors outputs = naming_rows(data, {}, [&] {
+    return data.dataset ? model.predict_outputs(with_workers(*data.dataset, arguments), options)
+                        : model.predict_outputs(data.tensors.inputs, options);
+  });
+  write_predictions(paths, model, outputs, data.origins);
 }
 
 void run_evaluate(const Arguments& arguments) {
   const Model model = compiled_model(arguments, false);
-  const LabelledData data = read_data(arguments.data, arguments, model);
-  const Logs logs = model.evaluate(data.inputs, data.labels, {.batch_size = arguments.batch_size});
-  std::cout << (arguments.json ? to_json(logs) : to_string(logs)) << '\n';
+  const Data data = read_main_data(arguments, model);
+  const EvaluateOptions options{.batch_size = arguments.batch_size};
+  const Logs logs = naming_rows(data, {}, [&] {
+    return data.dataset ? model.evaluate(with_workers(*data.dataset, arguments), options)
+                        : model.evaluate(data.tensors.inputs, data.tensors.labels, options);
+  });
+  print_result(arguments.json ? to_json(logs) : to_string(logs));
   if (!std::isfinite(logs["loss"])) throw NonFiniteError("the loss is not finite");
 }
 
+History fit_on_data(const Arguments& arguments, const Model& model, FitOptions options) {
+  Data data = read_main_data(arguments, model);
+  if (data.vocabulary) set_vocabulary(model, *data.vocabulary);
+  Data validation;
+  if (!arguments.validation.empty()) {
+    validation = read_data({"--validation", arguments.validation, arguments, model,
+                            data.vocabulary ? data.vocabulary : vocabulary_of(model)});
+    if (!validation.dataset) options.validation_data = validation.tensors;
+  } else if (data.dataset && arguments.validation_split > 0) {
+    std::tie(data.dataset, validation.dataset) =
+        data.dataset->split(arguments.validation_split, {.shuffle = data.may_be_sorted});
+    validation.origin_of = data.origin_of;
+  } else {
+    options.validation_split = arguments.validation_split;
+  }
+  if (validation.dataset) options.validation_dataset = with_workers(*validation.dataset, arguments);
+  return naming_rows(data, validation, [&] {
+    return data.dataset ? model.fit(with_workers(*data.dataset, arguments), options)
+                        : model.fit(data.tensors.inputs, data.tensors.labels, options);
+  });
+}
+
 void run_fit(const Arguments& arguments) {
-  if (fs::path(arguments.out).extension() != ".keras") throw WrongUsage("--out must end in .keras");
-  check_output("--out", arguments.out, {arguments.data, arguments.validation});
+  if (!arguments.out.ends_with(".keras")) throw WrongUsage("--out must end in .keras");
+  check_output("--out", arguments.out, data_paths(arguments));
   FitOptions options{.epochs = arguments.epochs, .batch_size = arguments.batch_size, .shuffle = !arguments.no_shuffle};
   if (!arguments.history.empty()) {
-    check_output("--history", arguments.history,
-                 {arguments.model, arguments.data, arguments.validation, arguments.out});
+    check_output("--history", arguments.history, data_paths(arguments, {arguments.model, arguments.out}));
     options.callbacks.push_back(JSONLogger(arguments.history));
   }
-  const char* watched = arguments.validation.empty() ? "loss" : "val_loss";
+  const char* watched = arguments.validation.empty() && arguments.validation_split == 0 ? "loss" : "val_loss";
   if (arguments.patience) {
     options.callbacks.push_back(
         EarlyStopping({.monitor = watched, .patience = *arguments.patience, .restore_best_weights = true}));
   }
 
   const Model model = compiled_model(arguments, true);
-  const LabelledData data = read_data(arguments.data, arguments, model);
-  if (!arguments.validation.empty()) options.validation_data = read_data(arguments.validation, arguments, model);
-  const History history = model.fit(data.inputs, data.labels, options);
+  const History history = fit_on_data(arguments, model, options);
   model.save(arguments.out);
-  std::cerr << "Wrote " << arguments.out << '\n';
+  note("Wrote " + arguments.out);
   const auto best = std::min_element(history.begin(), history.end(),
                                      [&](const Epoch& a, const Epoch& b) { return a.logs[watched] < b.logs[watched]; });
-  std::cout << to_string((arguments.patience ? *best : history.back()).logs) << '\n';
+  print_result(to_string((arguments.patience ? *best : history.back()).logs));
+}
+
+}  // namespace
+
+void run_command(const Arguments& arguments) {
+  const std::string& name = arguments.command;
+  (name == "summary"    ? run_summary
+   : name == "predict"  ? run_predict
+   : name == "evaluate" ? run_evaluate
+                        : run_fit)(arguments);
 }
