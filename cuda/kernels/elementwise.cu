@@ -1,6 +1,7 @@
 #include "cuda/kernels/strided.cuh"
 #include "ops/elementwise/launches.h"
 #include "ops/elementwise/maps.h"
+#include "ops/kernel/flush.h"
 
 // Neighbouring threads write neighbouring outputs. Where every operand of a map is contiguous float32 or a single
 // value, each thread moves 16 bytes at a time. Otherwise it finds one element in each operand's layout and converts it.
@@ -36,7 +37,7 @@ __global__ void map_elements(Operands operands, float* __restrict__ output, int6
     float values[Map::kOperands];
 #pragma unroll
     for (int j = 0; j < Map::kOperands; ++j) values[j] = read<float>(operands.each[j], i);
-    output[i] = Map::apply(values);
+    output[i] = scalar::flushed(Map::apply(values));
   }
 }
 
@@ -55,7 +56,7 @@ __global__ void map_packs(PackedOperands operands, Pack* __restrict__ output, in
       float values[Map::kOperands];
 #pragma unroll
       for (int j = 0; j < Map::kOperands; ++j) values[j] = packs[j].values[lane];
-      result.values[lane] = Map::apply(values);
+      result.values[lane] = scalar::flushed(Map::apply(values));
     }
     output[i] = result;
   }

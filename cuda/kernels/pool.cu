@@ -1,4 +1,5 @@
 #include "cuda/kernels/images.cuh"
+#include "ops/kernel/flush.h"
 #include "ops/kernel/math.h"
 #include "ops/pool/launches.h"
 
@@ -50,7 +51,7 @@ __global__ void pool(Pool op, const Channels<Lanes>* __restrict__ x, Channels<La
         }
       }
     }
-    for (float& lane : result.lane) lane = is_max ? lane : lane / box.count();
+    for (float& lane : result.lane) lane = is_max ? scalar::flushed(lane) : lane / box.count();
     y[i] = result;
   }
 }

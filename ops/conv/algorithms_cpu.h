@@ -8,9 +8,6 @@
 
 // What the convolution algorithms share.
 
-/// Marks a lambda that works on vectors in registers.
-#define TRAINER_INLINED __attribute__((always_inline))
-
 TRAINER_KERNELS_BEGIN
 
 /// The floats of a cache line, and of the widest vector. Sizes that fix the order of a sum use it in place of kLanes.

@@ -20,6 +20,9 @@
 //
 // With any method, the chunks' gradients are added to 0 in ascending order.
 
+/// Marks a lambda that works on vectors in registers.
+#define TRAINER_INLINED __attribute__((always_inline))
+
 TRAINER_KERNELS_BEGIN
 
 struct ConvShape {

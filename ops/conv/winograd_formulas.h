@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ops/conv/order.h"
 #include "ops/kernel/scalar.h"
 
 // Winograd's F(4, 3) along one axis: four outputs from six inputs and three taps, with six products.
@@ -108,7 +109,7 @@ TRAINER_INLINE Points<V> from_outputs(const std::array<V, kOutputs>& y) {
 }
 
 /// Applies `transform`, which takes `From` values, along both axes of the square that `read(row, column)` gives, and
-/// hands each result to `write(row, column, value)`.
+/// hands each result to `write(row, column, value)`. It reads column by column, and only then writes.
 template <int From, class Transform, class Read, class Write>
 TRAINER_INLINE void transform_square(const Transform& transform, const Read& read, const Write& write) {
   using Line = std::array<decltype(read(0, 0)), From>;
@@ -129,6 +130,31 @@ TRAINER_INLINE void transform_square(const Transform& transform, const Read& rea
     TRAINER_UNROLL_LINE
     for (int j = 0; j < kTo; ++j) write(i, j, result[j]);
   }
+}
+
+/// The largest factor with which `to_taps` takes a point.
+constexpr float reach_of(int point) {
+  return point == 0 ? kScale0 : point <= 2 ? -kScaleA : point <= 4 ? kB2 * kScaleB : 1;
+}
+
+/// `to_taps` along both axes. A tap that meets only padding or zeros has the gradient 0, but gets rounding noise from
+/// the other taps, which Adam would turn into steps. So a result that is below the rounding of its own terms becomes 0.
+template <class Read, class Write>
+TRAINER_INLINE void to_kernel_gradient(const Read& read, const Write& write) {
+  using V = decltype(read(0, 0));
+  constexpr float kRounding = 0x1p-23F;
+  V noise = 0.0F;
+  V of_column = 0.0F;
+  transform_square<kPoints>([](const Points<V>& line) TRAINER_INLINED { return to_taps(line); },
+                            [&](int row, int column) TRAINER_INLINED {
+                              const V point = read(row, column);
+                              of_column =
+                                  fused(absolute(point), V(kRounding * reach_of(row)), row == 0 ? V(0.0F) : of_column);
+                              if (row == kPoints - 1) noise = fused(of_column, V(reach_of(column)), noise);
+                              return point;
+                            },
+                            [&](int row, int column, V sum)
+                                TRAINER_INLINED { write(row, column, select(absolute(sum) < noise, V(0.0F), sum)); });
 }
 
 template <class V>

@@ -252,7 +252,7 @@ void restore_blanks(const Source& source, const Epilogue& epilogue, const Run& r
         const int64_t lanes = channels.end() - i;
         const Floats noisy = load(pixel + i, lanes);  // A NaN among the weights must still show.
         const Floats bias = epilogue.bias != nullptr ? load(epilogue.bias + i, lanes) : 0.0F;
-        store(select(is_nan(noisy), noisy, activate(epilogue.activation, bias)), pixel + i, lanes);
+        store(select(is_nan(noisy), noisy, activate(epilogue.activation, bias + 0.0F)), pixel + i, lanes);
       }
     });
   }
@@ -291,11 +291,9 @@ void write_kernel_gradient(const Planes& planes, const ConvProblem& problem, Spa
   for (int64_t i = 0; i < channels.count; ++i) {
     for (int64_t j = 0; j < filters; j += kLanes) {
       float* const last = gradient + (kTaps * kTaps - 1) * tap_stride + (channels.first + i) * filters + j;
-      transform_square<kPoints>([](const auto& line) TRAINER_INLINED { return to_taps(line); },
-                                PlaneReader{planes.data + i * planes.row_stride + j, planes.plane_stride},
-                                [&](int row, int column, Floats sum) TRAINER_INLINED {
-                                  store(sum, last - (row * kTaps + column) * tap_stride, filters - j);
-                                });
+      to_kernel_gradient(PlaneReader{planes.data + i * planes.row_stride + j, planes.plane_stride},
+                         [&](int row, int column, Floats sum)
+                             TRAINER_INLINED { store(sum, last - (row * kTaps + column) * tap_stride, filters - j); });
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "ops/elementwise/maps.h"
 #include "ops/kernel/blocks_cpu.h"
+#include "ops/kernel/flush_cpu.h"
 
 // A block of each operand is brought to contiguous float32, in the first cache, unless it lies so already. So each
 // formula needs only one loop, whatever the layouts and types.
@@ -18,6 +19,7 @@ void run_blocks(const Call& call, void (*apply)(Operands, float*, int64_t)) {
     Operands operands{};
     for (size_t i = 0; i < call.inputs.size(); ++i) operands[i] = inputs[i].read(begin, count, buffers[i].data());
     apply(operands, call.outputs[0].as() + begin, count);
+    flush_if_invariant(call, call.outputs[0].as() + begin, count);
   });
 }
 

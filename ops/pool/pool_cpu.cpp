@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "ops/kernel/flush_cpu.h"
 #include "ops/kernel/math.h"
-#include "ops/kernel/simd.h"
 #include "ops/pool/launches.h"
 
 // Vectors run along the channels. A forward task owns rows of y. A backward task owns rows of x's gradient, and visits
@@ -122,8 +122,9 @@ void forward(const Pool2DForward& op, const Call& call) {
   const int64_t grain = divide_up(kTaskElements, divide_up(image_size, shape[1]));
   parallel_ranges(call.workers, shape[0] * shape[1], grain, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      pool(op.window, shape[3], call.inputs[0].as() + row / shape[1] * image_size, row % shape[1],
-           call.outputs[0].as() + row * shape[2] * shape[3]);
+      float* const y = call.outputs[0].as() + row * shape[2] * shape[3];
+      pool(op.window, shape[3], call.inputs[0].as() + row / shape[1] * image_size, row % shape[1], y);
+      if (op.kind == Kind::Max) flush_if_invariant(call, y, shape[2] * shape[3]);
     }
   });
 }

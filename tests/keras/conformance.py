@@ -26,7 +26,7 @@ import numpy as np  # noqa: E402
 from random_model import ROWS, Generator, one_or_all, stateful_layers  # noqa: E402
 
 HERE = Path(__file__).resolve().parent
-SAMPLE = [3, 6, 7, 11, 27, 38, 47, 69, 72, 80, 123, 156, 166]
+SAMPLE = [3, 6, 7, 11, 27, 37, 38, 47, 69, 72, 80, 123, 156, 166]
 STEPS = 5
 
 

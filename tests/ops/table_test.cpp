@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -108,13 +109,16 @@ class Table : public testing::TestWithParam<Case> {
     return inputs;
   }
 
-  void expect_same_bits_however_the_cpu_is_set() const {
+  void expect_same_bits_on_every_instruction_set() const {
     const std::string fastest = instruction_set();
     for (const std::string& set : instruction_sets()) {
       set_instruction_set(set);
       EXPECT_TRUE(repeats(inputs_)) << set;
     }
     set_instruction_set(fastest);
+  }
+
+  void expect_same_bits_on_any_threads() const {
     for (int threads = 1; threads <= 4; ++threads) {
       set_thread_count(threads);
       EXPECT_TRUE(repeats(inputs_)) << threads << " threads";
@@ -130,7 +134,6 @@ class Table : public testing::TestWithParam<Case> {
   }
 
   void expect_the_cpus_bits(const char* what) const {
-    const DeterminismScope mode(Determinism::Reproducible);
     const Tensors expected = evaluate_on_cpu();
     ASSERT_EQ(expected.size(), results_.size());
     for (size_t i = 0; i < expected.size(); ++i)
@@ -172,7 +175,8 @@ TEST_P(Table, MatchesItsReference) {
 
 TEST_P(Table, GivesTheSameBits) {
   if (current_device() == Device::cpu()) {
-    expect_same_bits_however_the_cpu_is_set();
+    expect_same_bits_on_every_instruction_set();
+    expect_same_bits_on_any_threads();
     EXPECT_TRUE(repeats(column_major_inputs())) << "column-major inputs";
   } else {
     expect_close(evaluate(column_major_inputs()), "of column-major inputs");
@@ -187,26 +191,39 @@ TEST_P(Table, GivesTheSameBits) {
   expect_same_bits_in_a_smaller_batch({.step = 2});
 }
 
-/// The CPU's kernels are the same in every mode, so what the tests above show of them holds here too.
 class InvariantTable : public Table {
+ protected:
+  /// Most elements become zeros of both signs, as after masks and ReLUs, or denormals. There, two ways to compute the
+  /// same thing differ most easily.
+  Tensor thinned(const Tensor& x) {
+    constexpr std::array kFactors{1.0F, 0.0F, 0.0F, 0.0F, 0.0F, 1e-40F};
+    std::vector<float> values = x.to_vector<float>();
+    for (float& value : values) value *= kFactors.at(random_() % kFactors.size());
+    return {x.shape(), values};
+  }
+
+ private:
   DeterminismScope mode_{Determinism::Invariant};
 };
 
-TEST_P(InvariantTable, GivesTheCpusBits) {
-  expect_the_cpus_bits("");
-  if (current_device() == Device::cpu()) return;
-  EXPECT_TRUE(repeats(column_major_inputs())) << "column-major inputs";
-  expect_same_bits_in_a_smaller_batch({.start = -1});
+TEST_P(InvariantTable, GivesTheSameBitsOnEveryDevice) {
+  const bool is_on_cpu = current_device() == Device::cpu();
+  if (is_on_cpu) {
+    const DeterminismScope mode(Determinism::Reproducible);
+    EXPECT_TRUE(repeats(inputs_)) << "the default mode's, of which the tests above show the rest";
+  } else {
+    expect_the_cpus_bits("");
+    EXPECT_TRUE(repeats(column_major_inputs())) << "column-major inputs";
+    expect_same_bits_in_a_smaller_batch({.start = -1});
+  }
 
-  // Masks and ReLUs make zeros of both signs, in which two ways to add the same terms differ most easily.
-  const auto thinned = [&](const Tensor& x) { return x * (draw({x.shape()}) > 0.8F); };
   for (Tensor& weights : weights_) weights = thinned(weights);
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (differentiated(i) && GetParam().inputs[i].low < 0 && GetParam().inputs[i].high > 0)
-      inputs_[i] = thinned(inputs_[i]);
+    const CaseInput& input = GetParam().inputs[i];
+    if (differentiated(i) && input.low < 0 && input.high > 0) inputs_[i] = thinned(inputs_[i]);
   }
   results_ = evaluate(inputs_);
-  expect_the_cpus_bits(" among zeros");
+  is_on_cpu ? expect_same_bits_on_every_instruction_set() : expect_the_cpus_bits(" among zeros");
 }
 
 std::string name_of(const testing::TestParamInfo<Case>& row) { return row.param.name; }

@@ -124,7 +124,8 @@ __global__ void write_tiles(float* planes, Epilogue epilogue, Tiled result) {
                                 float* const output = result.find(tile, row, column);
                                 if (output == nullptr) return;
                                 if (adds) sum += bias;
-                                if ((blanks >> (row * kPoints + column) & 1U) != 0 && !scalar::is_nan(sum)) sum = bias;
+                                if ((blanks >> (row * kPoints + column) & 1U) != 0 && !scalar::is_nan(sum))
+                                  sum = bias + 0.0F;
                                 *output = scalar::activate(epilogue.activation, sum);
                               });
   }
@@ -134,9 +135,9 @@ __global__ void write_tiles(float* planes, Epilogue epilogue, Tiled result) {
 __global__ void write_kernel_gradients(float* planes, int64_t chunks, int64_t count, float* __restrict__ gradients) {
   for (int64_t i = first_index(); i < chunks * count; i += grid_threads()) {
     float* const last = gradients + (i / count * kWeights + kWeights - 1) * count + i % count;
-    transform_square<kPoints>([](const auto& line) { return scalar::winograd::to_taps(line); },
-                              Points{planes + i, chunks * count},
-                              [&](int row, int column, float sum) { last[-(row * kTaps + column) * count] = sum; });
+    scalar::winograd::to_kernel_gradient(Points{planes + i, chunks * count}, [&](int row, int column, float sum) {
+      last[-(row * kTaps + column) * count] = sum;
+    });
   }
 }
 
