@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "bench/measure.h"
+#include "core/cuda_loader.h"
 
 // Whole steps of the public `fit` under default settings, with shuffling, batching and the guards. The workloads are
 // those of bench/peers/workloads.py.
@@ -77,8 +78,7 @@ Workload wide_mlp() {
           {{random_uniform({kRows, 1024})}, ids({kRows}, 10)}};
 }
 
-void fit(benchmark::State& state, Workload (*make)()) {
-  const Workload workload = make();
+void time_fit(benchmark::State& state, const Workload& workload) {
   const LabelledData& data = workload.data;
   workload.model.compile({.optimizer = Adam(), .loss = workload.loss});
   const FitOptions options{.batch_size = workload.batch_size, .verbose = false};
@@ -94,6 +94,26 @@ void fit(benchmark::State& state, Workload (*make)()) {
   state.counters["ms_per_step"] = 1e3 * seconds / static_cast<double>(steps);
 }
 
+void fit(benchmark::State& state, Workload (*make)()) { time_fit(state, make()); }
+
+/// On the CPU each replica has one thread.
+void replicas(benchmark::State& state, Workload (*make)()) {
+  const auto count = static_cast<int>(state.range());
+  if (current_device() != Device::cpu() && count > gpu_count()) return state.SkipWithError("there are too few GPUs");
+  const Workload workload = make();
+  set_thread_count(count);
+  workload.model.distribute(MirroredStrategy(count));
+  time_fit(state, workload);
+  set_thread_count(0);
+}
+
+void invariant(benchmark::State& state, Workload (*make)()) {
+  const Determinism outer = determinism();
+  set_determinism(Determinism::Invariant);
+  time_fit(state, make());
+  set_determinism(outer);
+}
+
 void predict_one_row(benchmark::State& state, Workload (*make)()) {
   const Workload workload = make();
   std::vector<Tensor> row;
@@ -102,8 +122,12 @@ void predict_one_row(benchmark::State& state, Workload (*make)()) {
   repeat(state, [&] { benchmark::DoNotOptimize(workload.model.predict(row).to(Device::cpu())); });
 }
 
-#define TRAINER_WORKLOAD(name)                                                                    \
-  BENCHMARK_CAPTURE(fit, name, name)->UseRealTime()->MinTime(0.3)->Unit(benchmark::kMillisecond); \
+#define TRAINER_STEPS(function, name) \
+  BENCHMARK_CAPTURE(function, name, name)->UseRealTime()->MinTime(0.3)->Unit(benchmark::kMillisecond)
+#define TRAINER_WORKLOAD(name)                   \
+  TRAINER_STEPS(fit, name);                      \
+  TRAINER_STEPS(invariant, name);                \
+  TRAINER_STEPS(replicas, name)->Arg(1)->Arg(2); \
   BENCHMARK_CAPTURE(predict_one_row, name, name)->UseRealTime()->Unit(benchmark::kMicrosecond)
 
 TRAINER_WORKLOAD(lstm_embedding);

@@ -193,6 +193,7 @@ void ReplicaGroup::give_up(std::vector<Failure> failures, bool within_step) {
   for (Failure& late : wait_for_devices()) failures.push_back(std::move(late));
   mirrors_->distrust();
   ++failures_;
+  steps_ = 0;  // Processes may have counted differently, and the next step is checked.
 
   std::vector<Account> accounts;
   accounts.reserve(failures.size());

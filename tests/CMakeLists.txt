@@ -37,6 +37,7 @@ trainer_add_tests(ops)
 trainer_add_tests(dist)
 trainer_add_tests(data)
 trainer_add_tests(models PkgConfig::zip)
+trainer_add_tests(replicas)
 trainer_add_tests(keras)
 
 if(TRAINER_EXAMPLES AND TRAINER_CLI)

@@ -18,26 +18,29 @@ namespace {
 /// -> values, scratch. Both are in use until the next FinishSums.
 struct StartSum {
   static constexpr const char* kName = "start_sum";
+  Replica* replica;
   const char* purpose;
 };
 
 /// -> the buffers of the sums that were started, so that a plan keeps them until now.
 struct FinishSums {
   static constexpr const char* kName = "finish_sums";
+  Replica* replica;
 };
 
-template <class Op>
-bool register_collective(void (*run)(const Call&)) {
-  operation(Op::kName).kernels.fill({.run = run, .workspace = nullptr, .is_collective = true});
-  return true;
-}
+void run(const StartSum& op, const Call& call) { op.replica->start_sum(call.outputs[0], call.outputs[1], op.purpose); }
+void run(const FinishSums& op, const Call& /*call*/) { op.replica->finish_sums(); }
 
-[[maybe_unused]] const std::array kRegistered{
-    register_collective<StartSum>([](const Call& call) {
-      Replica::current()->start_sum(call.outputs[0], call.outputs[1],
-                                    static_cast<const StartSum*>(call.attributes)->purpose);
-    }),
-    register_collective<FinishSums>([](const Call& /*call*/) { Replica::current()->finish_sums(); })};
+/// One host function serves every kind of device.
+template <class Op>
+struct CollectiveRegistration {
+  CollectiveRegistration() {
+    const auto start = [](const Call& call) { run(*static_cast<const Op*>(call.attributes), call); };
+    operation(Op::kName).kernels.fill({.run = start, .workspace = nullptr, .is_collective = true});
+  }
+};
+const CollectiveRegistration<StartSum> kStartSum;
+const CollectiveRegistration<FinishSums> kFinishSums;
 
 int64_t flag_count() { return current_device() == Device::cpu() ? 0 : Replica::current()->count; }
 
@@ -75,13 +78,13 @@ void start_plain_sum(std::string_view purpose, const Tensor& values) {
   Replica& replica = *Replica::current();
   const Tensor scratch = empty({replica.scratch_bytes(values.elements() * element_size(values.dtype()))}, DType::UInt8);
   replica.in_flight.insert(replica.in_flight.end(), {values, scratch});
-  launch(StartSum{intern(purpose)}, {}, {values, scratch});
+  launch(StartSum{&replica, intern(purpose)}, {}, {values, scratch});
 }
 
 void finish_sums() {
   Replica& replica = *Replica::current();
   if (replica.in_flight.empty()) return;
-  launch(FinishSums{}, {}, replica.in_flight);
+  launch(FinishSums{&replica}, {}, replica.in_flight);
   replica.in_flight.clear();
   if (replica.fault_flags.empty()) return;
   // A fault stays, so the last flags say all that the earlier ones do.

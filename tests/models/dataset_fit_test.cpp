@@ -22,7 +22,8 @@ class FitOnDataset : public testing::Test {
 };
 
 TEST_F(FitOnDataset, GivesTheBitsThatTensorsGive) {
-  const FitOptions options{.epochs = 2, .batch_size = 4, .shuffle = false, .class_weight = {{1, 3.0}}, .verbose = false};
+  const FitOptions options{
+      .epochs = 2, .batch_size = 4, .shuffle = false, .class_weight = {{1, 3.0}}, .verbose = false};
   const Model expected = fresh_model();
   const History history = expected.fit(x_, y_, options);
   const auto as_it_is = [](TensorList batch) { return Tensors(batch.to_vector()); };
@@ -78,8 +79,11 @@ TEST_F(FitOnDataset, ErrorsNameTheCause) {
   EXPECT_TRUE(throws<ShapeError>([&] { model.fit(rows_.take(0), quiet); }, {"empty"}));
   EXPECT_TRUE(throws<UsageError>([&] { model.fit(Dataset::from_tensors(x_), quiet); }, {"1 tensors", "labels"}));
   EXPECT_TRUE(throws<UsageError>([&] { model.fit(rows_, {.validation_split = 0.2}); }, {"split"}));
-  EXPECT_TRUE(throws<ShapeError>([&] { model.fit(rows_, {.validation_dataset = Dataset::from_tensors({x_, x_})}); },
-                                 {"validation_data"}));
+  EXPECT_TRUE(throws<ShapeError>(
+      [&] {
+        model.fit(rows_, {.validation_dataset = Dataset::from_tensors({x_, x_})});
+      },
+      {"validation_data"}));
   const auto unreadable = [&](int64_t row) {
     if (row == 9) throw FileError("no such block");
     return Tensors{select(x_, 0, row), select(y_, 0, row)};

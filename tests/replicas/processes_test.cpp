@@ -1,3 +1,4 @@
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -27,7 +28,7 @@ class Processes : public testing::Test {
   }
 
   /// Rank 1 of 3 meets its fate after the first epoch.
-  static void expect_others_to_name_it(int signal) {
+  static void expect_others_to_name_it(int signal, const std::string& environment = "") {
     if (process_count() > 1) {
       const auto meet_fate = OnEpochEnd([&](const Epoch&) { return process_rank() == 1 ? std::raise(signal) : 0; });
       try {
@@ -35,9 +36,10 @@ class Processes : public testing::Test {
       } catch (const ReplicaError& error) {
         std::cout << "rank " << process_rank() << " saw: " << error.what() << std::endl;
       }
-    } else if (const auto launched = launch_processes(3, "TRAINER_TIME_LIMIT=4 OMPI_MCA_orte_enable_recovery=1")) {
+    } else if (const auto launched = launch_processes(3, "TRAINER_TIME_LIMIT=3 " + environment)) {
       for (const std::string rank : {"0", "2"}) {
-        EXPECT_NE(launched->output.find("rank " + rank + " saw: epoch 2, step 1: rank 1 did not answer"), std::string::npos)
+        EXPECT_NE(launched->output.find("rank " + rank + " saw: epoch 2, step 1: rank 1 did not answer"),
+                  std::string::npos)
             << launched->output;
       }
     }
@@ -85,7 +87,9 @@ TEST_F(Processes, ThatDifferFailWithTheRankAndCanGoOn) {
   fit(job, 12);
 }
 
-TEST_F(Processes, NameOneThatIsKilled) { expect_others_to_name_it(SIGKILL); }
+TEST_F(Processes, NameOneThatIsKilledIfTheLauncherLetsThemLive) {
+  expect_others_to_name_it(SIGKILL, "OMPI_MCA_orte_enable_recovery=1");
+}
 
 TEST_F(Processes, NameOneThatStopsAnswering) { expect_others_to_name_it(SIGSTOP); }
 
@@ -111,7 +115,8 @@ TEST_F(Processes, OnlyRank0PrintsAndSaves) {
     const std::string own = folder + ("/" + std::to_string(process_rank()));
     const Job job = compiled(mlp(8));
     job.model.summary();
-    job.model.fit(job.data.inputs, job.data.labels, {.callbacks = {CSVLogger(own + ".csv"), ModelCheckpoint(own + ".keras")}});
+    job.model.fit(job.data.inputs, job.data.labels,
+                  {.callbacks = {CSVLogger(own + ".csv"), ModelCheckpoint(own + ".keras")}});
     EXPECT_TRUE(same_bits(load_model(folder + std::string("/0.keras")).weights(), job.model.weights()));
     EXPECT_TRUE(throws<Error>([&] { job.model.save(own + "/absent/model.keras"); }, {"absent"}));
     return;
@@ -119,7 +124,7 @@ TEST_F(Processes, OnlyRank0PrintsAndSaves) {
   const TemporaryFolder folder;
   if (const auto launched = launch_processes(3, "FOLDER=" + folder.path())) {
     EXPECT_EQ(launched->status, 0) << launched->output;
-    for (const char* once : {"Epoch 1/1", "Non-trainable"}) {
+    for (const char* once : {"Epoch 1/1", "Parameters: "}) {
       EXPECT_NE(launched->output.find(once), std::string::npos) << launched->output;
       EXPECT_EQ(launched->output.find(once), launched->output.rfind(once));
     }

@@ -25,7 +25,8 @@ TEST(Strategy, TheObviousStepTrainsAsOnOneDevice) {
     Tensors all = job.model.weights();
     for (int i = 0; i < 4; ++i) {
       const Tensors batch{job.data.inputs[0], job.data.labels[0]};
-      all.push_back(strategy.reduce(Reduction::Mean, compiled ? strategy.run(replayed, batch) : strategy.run(step, batch))[0]);
+      all.push_back(
+          strategy.reduce(Reduction::Mean, compiled ? strategy.run(replayed, batch) : strategy.run(step, batch))[0]);
     }
     EXPECT_GE(replayed.replays(), compiled ? 2 * count : 0);
     return all;
@@ -126,11 +127,12 @@ TEST(Strategy, AnErrorInOneReplicaReachesTheCallerAndTheRestGoOn) {
 }
 
 TEST(Strategy, ASumHasATimeLimit) {
-  const MirroredStrategy strategy = replicas(2, {.time_limit = std::chrono::seconds(current_device() == Device::cpu() ? 1 : 3)});
+  const MirroredStrategy strategy = replicas(2, {.time_limit = std::chrono::seconds(1)});
   std::atomic<bool> gave_up = false;
   const auto step = [&](TensorList batch) {
     while (replica_index() == 1 && !gave_up) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> release(&gave_up, [](auto* flag) { *flag = true; });
+    const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> release(&gave_up,
+                                                                                   [](auto* flag) { *flag = true; });
     return Tensors(replica_sum(batch[0]));
   };
   EXPECT_TRUE(throws<ReplicaError>([&] { strategy.run(step, ones({2})); }, {"replica 1"}));

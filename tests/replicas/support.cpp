@@ -88,8 +88,8 @@ testing::AssertionResult are_close(TensorList actual, TensorList expected, doubl
     for (const double value : expected[i].to_vector<double>()) largest = std::max(largest, std::abs(value));
     const double error = relative_error(Array(actual[i]), Array(expected[i])) * std::min(largest, 1.0);
     if (!(error <= tolerance)) {
-      return testing::AssertionFailure() << "tensor " << i << " is off by " << error << ": " << actual[i]
-                                         << " against " << expected[i];
+      return testing::AssertionFailure() << "tensor " << i << " is off by " << error << ": " << actual[i] << " against "
+                                         << expected[i];
     }
   }
   return testing::AssertionSuccess();
