@@ -22,12 +22,13 @@ struct Axis {
   }
 };
 
-__global__ void resample_images(Images from, Images to, Axis rows, Axis columns, const float* __restrict__ x,
+__global__ void resample_images(Place strides, Images to, Axis rows, Axis columns, const float* __restrict__ x,
                                 float* __restrict__ y) {
   for (int64_t i = first_index(); i < to.elements(); i += grid_threads()) {
     const Place at = to.place(i);
+    const float* const plane = x + at.image * strides.image + at.channel;
     y[i] = columns.sum(at.column, [&](int64_t column) {
-      return rows.sum(at.row, [&](int64_t row) { return x[from.index({at.image, row, column, at.channel})]; });
+      return rows.sum(at.row, [&](int64_t row) { return plane[row * strides.row + column * strides.column]; });
     });
   }
 }
@@ -48,7 +49,8 @@ __global__ void copy_pixels(MovePixels op, Images from, Images to, const bool* c
 
 void resample(const Resample& /*op*/, const Call& call) {
   const Images to = Images::of(call.outputs[0].shape);
-  launch(resample_images, threads_for(to.elements()), Images::of(call.inputs[0].shape), to,
+  const Shape& strides = call.inputs[0].strides;
+  launch(resample_images, threads_for(to.elements()), Place{strides[0], strides[1], strides[2], 1}, to,
          Axis{call.inputs[1].as<Taps>(), call.inputs[2].as()}, Axis{call.inputs[3].as<Taps>(), call.inputs[4].as()},
          call.inputs[0].as(), call.outputs[0].as());
 }

@@ -34,7 +34,12 @@ Tensor weights_of(const AxisWeights& matrix) { return {{std::ssize(matrix.weight
 
 Tensor resample(const Tensor& images, const AxisWeights& rows, const AxisWeights& columns) {
   Tensor y = empty(with_size(images.shape(), {std::ssize(rows.taps), std::ssize(columns.taps)}));
-  launch(Resample{}, {plain_floats(images), taps_of(rows), weights_of(rows), taps_of(columns), weights_of(columns)}, y);
+  // A crop, or the broadcast gradient of a mean, is read where it lies.
+  const bool is_readable = images.dtype() == DType::Float32 && images.strides()[3] == 1;
+  launch(Resample{},
+         {is_readable ? images : plain_floats(images), taps_of(rows), weights_of(rows), taps_of(columns),
+          weights_of(columns)},
+         y);
   return y;
 }
 

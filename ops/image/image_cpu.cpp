@@ -30,16 +30,28 @@ TRAINER_INLINE void sum_run(const float* __restrict x, int64_t stride, const flo
   if (!Spills && i < size) store(weighted_sum<Count>(x + i, stride, weights, count, size - i), y + i, size - i);
 }
 
-/// The `size` elements of one output, whose inputs lie `size` apart from `x` on.
+/// The `size` elements of one output, whose inputs lie `stride` apart from `x` on.
 template <bool Spills>
-TRAINER_INLINE void sum_taps(const float* x, Taps taps, const float* weights, float* y, int64_t size) {
-  x += taps.first * size;
+TRAINER_INLINE void sum_taps(const float* x, int64_t stride, Taps taps, const float* weights, float* y, int64_t size) {
+  x += taps.first * stride;
   weights += taps.weights;
-  if (taps.count == 2) return sum_run<2, Spills>(x, size, weights, 2, y, size);
-  if (taps.count == 1) return sum_run<1, Spills>(x, size, weights, 1, y, size);
-  if (taps.count == 4) return sum_run<4, Spills>(x, size, weights, 4, y, size);
-  if (taps.count > 0) return sum_run<0, Spills>(x, size, weights, taps.count, y, size);
+  if (taps.count == 2) return sum_run<2, Spills>(x, stride, weights, 2, y, size);
+  if (taps.count == 1) return sum_run<1, Spills>(x, stride, weights, 1, y, size);
+  if (taps.count == 4) return sum_run<4, Spills>(x, stride, weights, 4, y, size);
+  if (taps.count > 0) return sum_run<0, Spills>(x, stride, weights, taps.count, y, size);
   std::fill_n(y, size, 0.0F);
+}
+
+/// The sums over x's rows for one row of y.
+void sum_rows(const Call& call, int64_t image, int64_t row, float* sums) {
+  const View& x = call.inputs[0];
+  const Taps taps = call.inputs[1].as<Taps>()[row];
+  const float* const weights = call.inputs[2].as();
+  const float* const first = x.as() + image * x.strides[0];
+  const auto [width, channels, down, across] = std::array{x.shape[2], x.shape[3], x.strides[1], x.strides[2]};
+  if (across == channels) return sum_taps<false>(first, down, taps, weights, sums, width * channels);
+  for (int64_t i = 0; i < width; ++i)
+    sum_taps<false>(first + i * across, down, taps, weights, sums + i * channels, channels);
 }
 
 /// A row of x and a vector more, in whole cache lines.
@@ -66,13 +78,13 @@ void resample(const Resample& /*op*/, const Call& call) {
     const Taps* const columns = call.inputs[3].as<Taps>();
     const float* const weights = call.inputs[4].as();
     for (int64_t row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) {
-      const float* image = call.inputs[0].as() + row / to[1] * from[1] * row_size;
-      sum_taps<false>(image, call.inputs[1].as<Taps>()[row % to[1]], call.inputs[2].as(), scratch, row_size);
+      sum_rows(call, row / to[1], row % to[1], scratch);
       // Copies, since the compiler must take each store of a vector to change what a reference points to.
       const auto [size, spilling, pixels] = std::array{channels, spilling_pixels, width};
       float* y = call.outputs[0].as() + row * pixels * size;
-      for (int64_t i = 0; i < spilling; ++i) sum_taps<true>(scratch, columns[i], weights, y + i * size, size);
-      for (int64_t i = spilling; i < pixels; ++i) sum_taps<false>(scratch, columns[i], weights, y + i * size, size);
+      for (int64_t i = 0; i < spilling; ++i) sum_taps<true>(scratch, size, columns[i], weights, y + i * size, size);
+      for (int64_t i = spilling; i < pixels; ++i)
+        sum_taps<false>(scratch, size, columns[i], weights, y + i * size, size);
     }
   });
 }

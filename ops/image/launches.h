@@ -17,7 +17,8 @@ struct Taps {
 };
 
 /// x, then for the rows and again for the columns an int32 [outputs, 3] of Taps and their float32 weights -> y. Rows
-/// are summed first, then columns. Each sum is a product followed by fused multiply-adds in ascending order, or 0.
+/// are summed first, then columns. Each sum is a product followed by fused multiply-adds in ascending order, or 0. Of
+/// x, only the channels of each pixel need be contiguous.
 struct Resample {
   static constexpr const char* kName = "resample";
 };

@@ -77,8 +77,19 @@ Case crop_case(const std::string& name, const Shape& input, int64_t top, int64_t
           }};
 }
 
+/// Every second column, backwards.
+Case strided_case() {
+  Case row = resize_case("strided", {2, 5, 7, 3}, {7, 9});
+  row.run = [](const Tensors& x) { return Tensors{resize_images(slice(x[0], 2, {.step = -2}), {7, 9})}; };
+  row.reference = [plain = row.reference](const Arrays& x) {
+    return plain({Array::generate({2, 5, 4, 3}, [&](const Shape& at) { return x[0][at.with(2, 6 - 2 * at[2])]; })});
+  };
+  return row;
+}
+
 std::vector<Case> rows() {
   return {
+      strided_case(),
       resize_case("doubled_in_tasks", {3, 6, 5, 32}, {12, 10}),
       resize_case("three_channels", {2, 7, 9, 3}, {11, 20}),
       resize_case("skipping_inputs", {2, 19, 40, 1}, {4, 7}),
