@@ -80,6 +80,12 @@ TEST_F(Examples, SkeletonLstmLearnsFromTracksWithNan) {
   EXPECT_GT(std::stod(output_.substr(output_.rfind(' '))), 0.8) << output_;
 }
 
+TEST_F(Examples, DevicePreprocessingLearnsFromRawFrames) {
+  ASSERT_EQ(run("device_preprocessing --epochs 3 --history history.jsonl"), 0) << errors_;
+  EXPECT_GT(std::stod(field(2, "accuracy")), 0.9);
+  EXPECT_TRUE(fails(1, "device_preprocessing --data telescope_cnn.npz", "needs (rows, height, width)"));
+}
+
 TEST_F(Examples, YoloRepeatsItsBitsInFlatMemory) {
   ASSERT_EQ(run("yolo_inference --side 32 --passes 2"), 0) << errors_;
   EXPECT_NE(output_.find("62001757 parameters"), std::string::npos) << output_;
