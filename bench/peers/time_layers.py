@@ -23,7 +23,8 @@ def main() -> None:
         workload = workloads.Workload(name, 32, workloads.MSE)
         if name_of_peer == "torch" and layers.torch_model(name) is None:
             continue
-        times[name] = peer.ms_per_step(name_of_peer, workload, "cpu", 0.35)
+        if (name_of_peer, name) != ("jax", "random_crop_2d"):  # Keras cannot compile that layer for JAX.
+            times[name] = peer.ms_per_step(name_of_peer, workload, "cpu", 0.35)
         if name_of_peer == "jax":
             layers.keras_model(name).save(Path(folder, f"{name}.keras"))
             (x,), y = workloads.data(workload, 20 * workload.batch)
