@@ -50,6 +50,7 @@ class Auc : public MetricDefinition {
   }
 
   void reset() override { counts_.assign(zeros({})); }
+  void keep_state(KeptState& state) override { state("counts", counts_); }
   bool higher_is_better() const override { return true; }
   bool replayable() const override { return true; }
 

@@ -56,6 +56,13 @@ class EarlyStop : public Callback {
     best_weights_.clear();
   }
 
+  void keep_state(KeptState& state) override {
+    monitor_.keep_state(state);
+    state("waited", waited_);
+    state("best_epoch", best_epoch_);
+    if (options_.restore_best_weights) state("best_weights", best_weights_);
+  }
+
  private:
   EarlyStoppingOptions options_;
   Monitor monitor_;
@@ -93,6 +100,12 @@ class ReduceOnPlateau : public Callback {
       cooling_ = options_.cooldown;
       waited_ = 0;
     }
+  }
+
+  void keep_state(KeptState& state) override {
+    monitor_.keep_state(state);
+    state("waited", waited_);
+    state("cooling", cooling_);
   }
 
  private:

@@ -24,6 +24,7 @@ class MeanOfLoss : public MetricDefinition {
   }
   double result() override { return root_ ? std::sqrt(mean_.result()) : mean_.result(); }
   void reset() override { mean_.reset(); }
+  void keep_state(KeptState& state) override { state("mean", mean_); }
   bool higher_is_better() const override { return false; }
   bool replayable() const override { return loss_.replayable(); }
 
@@ -84,6 +85,7 @@ class AccuracyDefinition : public Score {
   }
 
   void reset() override { matches_.reset(); }
+  void keep_state(KeptState& state) override { state("matches", matches_); }
 
  private:
   Labels labels_;
@@ -107,6 +109,7 @@ class ShareOfPositives : public Score {
   }
   double result() override { return share_.result(); }
   void reset() override { share_.reset(); }
+  void keep_state(KeptState& state) override { state("share", share_); }
 
  private:
   bool of_predicted_;
@@ -199,6 +202,10 @@ std::optional<Metric> find_metric(const Config& object, Problems& problems) {
 }
 
 }  // namespace
+
+void MetricDefinition::keep_state(KeptState& /*state*/) {
+  fail<UsageError>("to be part of a checkpoint it must override keep_state, and pass it all that reset clears");
+}
 
 Metric::Metric(std::string name, std::shared_ptr<MetricDefinition> definition)
     : name_(std::move(name)), definition_(std::move(definition)) {

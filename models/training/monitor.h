@@ -19,6 +19,8 @@ class Monitor {
     sign_ = (mode_ == MonitorMode::Auto ? by_metric : mode_ == MonitorMode::Max) ? 1 : -1;
   }
   void forget() { best_.reset(); }
+  /// Under a name that says what it is the best of, so that a run which watches something else is refused.
+  void keep_state(KeptState& state) { state((sign_ > 0 ? "highest_" : "lowest_") + name_, best_); }
 
   bool beats(const Epoch& epoch, std::optional<double> other) const {
     const double value = epoch.logs[name_];

@@ -37,6 +37,10 @@ class Callback {
   /// Entries that it adds to the logs reach the later callbacks and the history.
   virtual void on_epoch_end(FitRun& /*run*/, Epoch& /*epoch*/) {}
   virtual void on_train_end(FitRun& /*run*/) {}
+
+  /// Passes `state` what it remembers from one event to the next, for checkpoints. A run that resumes reads it back
+  /// after `on_train_begin`, and in the middle of an epoch once more after that epoch's `on_epoch_begin`.
+  virtual void keep_state(KeptState& /*state*/) {}
 };
 
 std::shared_ptr<Callback> OnEpochEnd(std::function<void(const Epoch&)> function);

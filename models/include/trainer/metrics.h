@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "trainer/checkpoints.h"
 #include "trainer/losses.h"
 
 namespace trainer {
@@ -25,6 +26,7 @@ class Mean {
   void reset() const;
 
  private:
+  friend class KeptState;
   Tensor sums_;  // The total, the counts known to the host, the counts known to the device, and a spare.
 };
 
@@ -40,6 +42,8 @@ class MetricDefinition {
   virtual bool higher_is_better() const = 0;
   /// As `LayerDefinition::replayable`.
   virtual bool replayable() const { return false; }
+  /// Passes `state` all that `reset` clears. Without it, `fit` refuses to write checkpoints.
+  virtual void keep_state(KeptState& state);
 };
 
 /// A handle to a figure that is gathered over many batches. Copies share it.
@@ -57,7 +61,7 @@ class Metric {
   const std::string& name() const { return name_; }
   /// The same metric under another name.
   Metric named(std::string name) const;
-  const MetricDefinition& definition() const { return *definition_; }
+  MetricDefinition& definition() const { return *definition_; }
 
   /// For the library's own use. Null for the user's own metric.
   std::shared_ptr<const Config> config;

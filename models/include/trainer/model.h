@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "trainer/checkpoints.h"
 #include "trainer/dataset.h"
 #include "trainer/history.h"
 #include "trainer/layer.h"
@@ -80,6 +81,8 @@ struct FitOptions {
   std::map<int64_t, double> class_weight = {};
   /// See trainer/callbacks.h.
   std::vector<std::shared_ptr<Callback>> callbacks = {};
+  /// Makes the run one that can be stopped at any moment and resumed.
+  CheckpointOptions checkpoint = {};
   /// Reports on stderr: a progress bar on a terminal, and one line for each epoch elsewhere.
   bool verbose = true;
 };

@@ -56,6 +56,11 @@ class Checkpoint : public Callback {
     if (!options_.save_freq) save(run, epoch);
   }
 
+  void keep_state(KeptState& state) override {
+    if (options_.save_best_only) monitor_.keep_state(state);
+    if (options_.save_freq) state("steps", steps_);
+  }
+
  private:
   void check_available(const FitRun& run, const std::string& name) const {
     if (options_.save_freq && name.starts_with("val_"))
