@@ -108,6 +108,7 @@ class TapeRun {
           node.name);
     }
     std::vector<Tensor> results(node.rule->inputs.size());
+    const SubjectScope scope(Origin{node.subject, true});
     try {
       Backward backward(node, arrival.gradients, results);
       node.rule->function(backward);

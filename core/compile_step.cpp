@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/launch.h"
 #include "core/primitives.h"
 #include "core/recorder.h"
 #include "core/replica.h"
@@ -179,7 +180,8 @@ std::vector<Tensor> CompiledStep::operator()(TensorList arguments) const {
   Plans& plans = state_->own_plans();
   // Inside another recording it becomes part of that one. A copy of an argument would lose its tape or mask. And one
   // arena serves one caller, so a second does not wait for it.
-  if (Recorder::current() != nullptr || needs_gradient(arguments) || has_mask(arguments) || plans.busy.exchange(true))
+  if (Recorder::current() != nullptr || LaunchObserver::current() != nullptr || needs_gradient(arguments) ||
+      has_mask(arguments) || plans.busy.exchange(true))
     return run_plainly();
   const std::unique_ptr<Plans, void (*)(Plans*)> release(&plans, [](Plans* own) { own->busy = false; });
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory_resource>
 #include <optional>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/recorder.h"
@@ -12,7 +13,8 @@
 namespace trainer {
 namespace {
 
-thread_local const char* current_subject = nullptr;
+thread_local Origin current_origin;
+thread_local LaunchObserver* current_observer = nullptr;
 
 Device device_of(const Operation& operation, TensorList outputs) {
   std::optional<Device> device;
@@ -55,7 +57,7 @@ void run_now(Device device, const Operation& operation, const void* attributes, 
   Storage workspace(device, queue.workspace_bytes(kernel, call));
   if (workspace.bytes() > 0) workspace.allocate();
   call.workspace = workspace.data();
-  start_kernel(queue, operation, kernel, call);
+  start_kernel(queue, operation, kernel, call, current_origin);
 }
 
 }  // namespace
@@ -67,6 +69,12 @@ void launch(const Operation& operation, std::span<const std::byte> attributes, T
     return replica->write_shared([&](int part, int /*parts*/) {
       part == 0 ? launch(operation, attributes, inputs, outputs) : count_writes(outputs);
     });
+  }
+  if (LaunchObserver* observer = current_observer) {
+    const LaunchObserver::Pause pause;
+    observer->before(operation, inputs);
+    launch(operation, attributes, inputs, outputs);
+    return observer->after(operation, outputs);
   }
   const Device device = device_of(operation, outputs);
   std::vector<Tensor> moved;
@@ -82,7 +90,7 @@ void launch(const Operation& operation, std::span<const std::byte> attributes, T
   run_now(device, operation, attributes.data(), inputs, outputs);
 }
 
-void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call) {
+void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call, Origin /*origin*/) {
   return kernel.is_collective ? kernel.run(call) : backend.run(operation, kernel, call);
 }
 
@@ -98,10 +106,15 @@ View describe(const Tensor& tensor) {
   return {.shape = state.shape, .strides = state.strides, .dtype = state.dtype, .present = true};
 }
 
-SubjectScope::SubjectScope(const char* subject) : outer_(current_subject) { current_subject = subject; }
-SubjectScope::~SubjectScope() { current_subject = outer_; }
-const char* SubjectScope::current(const char* otherwise) {
-  return current_subject != nullptr ? current_subject : otherwise;
-}
+SubjectScope::SubjectScope(Origin origin) : outer_(std::exchange(current_origin, origin)) {}
+SubjectScope::~SubjectScope() { current_origin = outer_; }
+Origin SubjectScope::origin() { return current_origin; }
+
+LaunchObserver::LaunchObserver() : outer_(std::exchange(current_observer, this)) {}
+LaunchObserver::~LaunchObserver() { current_observer = outer_; }
+LaunchObserver* LaunchObserver::current() { return current_observer; }
+
+LaunchObserver::Pause::Pause() : paused_(std::exchange(current_observer, nullptr)) {}
+LaunchObserver::Pause::~Pause() { current_observer = paused_; }
 
 }  // namespace trainer

@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/kernel.h"
+#include "core/origin.h"
 #include "core/tensor_state.h"
 
 namespace trainer {
@@ -19,7 +20,7 @@ void launch(const Op& attributes, TensorList inputs, TensorList outputs) {
 }
 
 /// The launch gate: every kernel, eager or replayed, starts here.
-void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call);
+void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call, Origin origin = {});
 
 /// Throws if the operation has no kernel for the backend.
 const Kernel& choose_kernel(Backend& backend, const Operation& operation);
@@ -27,20 +28,33 @@ const Kernel& choose_kernel(Backend& backend, const Operation& operation);
 /// The layout of a tensor, without its address.
 View describe(const Tensor& tensor);
 
-/// Names the layer or loss at work in this thread until the scope ends, for faults that are raised after it returned.
-class SubjectScope {
+/// Sees each launch of this thread while it exists, but for its own. Compiled steps run as plain code meanwhile.
+class LaunchObserver {
  public:
-  /// `subject` is from `intern`.
-  explicit SubjectScope(const char* subject);
-  ~SubjectScope();
-  SubjectScope(const SubjectScope&) = delete;
-  SubjectScope& operator=(const SubjectScope&) = delete;
+  /// Hides launches from the observer until the scope ends.
+  class Pause {
+   public:
+    Pause();
+    ~Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
 
-  /// The innermost scope's subject, or `otherwise`.
-  static const char* current(const char* otherwise);
+   private:
+    LaunchObserver* paused_;
+  };
+
+  LaunchObserver();
+  virtual ~LaunchObserver();
+  LaunchObserver(const LaunchObserver&) = delete;
+  LaunchObserver& operator=(const LaunchObserver&) = delete;
+
+  static LaunchObserver* current();
+
+  virtual void before(const Operation& operation, TensorList inputs) = 0;
+  virtual void after(const Operation& operation, TensorList outputs) = 0;
 
  private:
-  const char* outer_;
+  LaunchObserver* outer_;
 };
 
 }  // namespace trainer

@@ -74,8 +74,12 @@ std::shared_ptr<Storage> Plan::settle(const Recording::Buffer& buffer) {
 }
 
 void Plan::add_step(Recording::Launch& launch) {
-  Step& step = steps_.emplace_back(
-      Step{launch.operation, &choose_kernel(backend_, *launch.operation), std::move(launch.attributes), {}, {}});
+  Step& step = steps_.emplace_back(Step{launch.operation,
+                                        &choose_kernel(backend_, *launch.operation),
+                                        std::move(launch.attributes),
+                                        {},
+                                        {},
+                                        launch.origin});
   for (const Recording::Operand& operand : launch.operands) step.views.push_back(operand.view);
   step.call = {.inputs = std::span(step.views).first(launch.inputs),
                .outputs = std::span(step.views).subspan(launch.inputs),
@@ -109,7 +113,7 @@ void Plan::run() {
 void Plan::run_stretches(bool with_graphs) {
   for (Stretch& stretch : stretches_) {
     const auto start_kernels = [&] {
-      for (Step& step : stretch.steps) start_kernel(backend_, *step.operation, *step.kernel, step.call);
+      for (Step& step : stretch.steps) start_kernel(backend_, *step.operation, *step.kernel, step.call, step.origin);
     };
     if (with_graphs && stretch.graph == nullptr && !stretch.steps.front().kernel->is_collective)
       stretch.graph = backend_.capture(start_kernels);

@@ -31,6 +31,7 @@ class Plan {
     std::vector<std::byte> attributes;
     std::vector<View> views;
     Call call;
+    Origin origin;
   };
   /// The steps between two collectives, or one collective.
   struct Stretch {

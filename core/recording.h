@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/kernel.h"
+#include "core/origin.h"
 #include "core/storage.h"
 
 namespace trainer {
@@ -29,6 +30,7 @@ struct Recording {
     std::vector<std::byte> attributes;
     std::vector<Operand> operands;  ///< The inputs, then the outputs.
     size_t inputs;
+    Origin origin = SubjectScope::origin();
   };
 
   Device device;

@@ -108,6 +108,7 @@ const Tensor& Tensor::set_requires_grad(bool required) const {
   self.logits = nullptr;  // A loss must not reach round the new parameter.
   self.node = std::make_shared<Node>();
   self.node->is_parameter = true;
+  self.node->name = self.name;
   self.node->parameter_storage = self.storage;
   self.node->collect({});
   return *this;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/origin.h"
 #include "core/storage.h"
 #include "trainer/autograd.h"
 
@@ -33,6 +34,7 @@ struct Node {
   /// Rises in the order in which nodes are made, so a node's inputs all have lower ones.
   uint64_t sequence;
   std::string name;
+  const char* subject = SubjectScope::origin().subject;
   int outputs = 1;
   std::unique_ptr<Rule> rule;
 

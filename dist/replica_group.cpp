@@ -55,6 +55,28 @@ void place_error(const std::exception_ptr& error, const Member& member, bool nam
   }
 }
 
+/// Every process must take the same action on a NaN, so one that only knows that another failed asks why.
+std::exception_ptr with_nan_of_any_process(const std::exception_ptr& error, Seconds time_limit) {
+  if (process_count() == 1) return error;
+  std::string own;
+  try {
+    std::rethrow_exception(error);
+  } catch (const NonFiniteError& nan) {
+    own = nan.what();
+  } catch (...) {
+    // It has none to tell of.
+  }
+  try {
+    for (const std::string& message : processes::share("the cause of a failure", own, time_limit)) {
+      if (!message.empty() && account_of(error).cause != Cause::Own)
+        return std::make_exception_ptr(NonFiniteError(message));
+    }
+  } catch (const ReplicaError&) {
+    // A process is lost, which the error says already.
+  }
+  return error;
+}
+
 /// With no tape, and no view of memory that replicas share.
 Tensors kept(std::vector<Tensor> results) {
   for (Tensor& result : results) {
@@ -213,8 +235,8 @@ void ReplicaGroup::give_up(std::vector<Failure> failures, bool within_step) {
   const std::string reason = account_of(error).message;
   if (within_step) communicator_->end_step(reason.empty() ? "an error" : reason);
   if (!within_step && !others_know) processes::report_failure(reason, time_limit());
-  given_up_on_ = error;
-  std::rethrow_exception(error);
+  given_up_on_ = with_nan_of_any_process(error, time_limit());
+  std::rethrow_exception(given_up_on_);
 }
 
 }  // namespace trainer

@@ -56,7 +56,7 @@ void unwrap_metrics(Config& metrics) {
 
 }  // namespace
 
-void normalize(Config& config, const Origin& origin) {
+void normalize(Config& config, const FileOrigin& origin) {
   for (Config& item : config.items) normalize(item, origin);
   const std::string kind = config["class_name"].text;
   if (kind == "__tuple__" || kind == "TensorShape" || kind == "__numpy__" || kind == "__tensor__") {
@@ -72,7 +72,7 @@ void normalize(Config& config, const Origin& origin) {
   }
 }
 
-Config upgrade_layer(const Config& object, const Origin& origin, Problems& problems) {
+Config upgrade_layer(const Config& object, const FileOrigin& origin, Problems& problems) {
   const std::string& kind = object["class_name"].text;
   Config options = object["config"];
   take(options, "batch_input_shape");
@@ -102,13 +102,13 @@ Config upgrade_layer(const Config& object, const Origin& origin, Problems& probl
   return Config(object).set("config", options);
 }
 
-bool repeats_masked_outputs(const Config& object, const Origin& origin) {
+bool repeats_masked_outputs(const Config& object, const FileOrigin& origin) {
   const Config& inner = object["config"]["layer"]["config"];
   return origin.major < 3 && !origin.is_tf_keras && object["class_name"] == "Bidirectional" &&
          inner["return_sequences"] == true;
 }
 
-Config upgrade_compile(Config settings, size_t outputs, const Origin& origin) {
+Config upgrade_compile(Config settings, size_t outputs, const FileOrigin& origin) {
   rename(settings, "optimizer_config", "optimizer");
   if (origin.major >= 3 || settings.items.empty()) return settings;
   settings.set("optimizer", upgrade_optimizer(settings["optimizer"]));

@@ -11,7 +11,7 @@
 namespace trainer {
 
 /// Which Keras wrote a file.
-struct Origin {
+struct FileOrigin {
   int major = 3;
   int minor = 0;
   std::string backend = {};
@@ -47,7 +47,7 @@ class LayerOrder {
 
 Config write_model(const Model& model, Problems& problems);
 /// The layers are built, with weights of zero. Sets `order` to the file's.
-std::optional<Model> read_model(const Config& object, const Origin& origin, LayerOrder& order, Problems& problems);
+std::optional<Model> read_model(const Config& object, const FileOrigin& origin, LayerOrder& order, Problems& problems);
 
 /// The name by which compile settings refer to each output of the model that `object` describes.
 std::vector<std::string> output_names(const Config& object);

@@ -14,7 +14,7 @@ constexpr int64_t kMostElements = int64_t{1} << 36;
 /// What shapes are checked with where a size is not fixed.
 constexpr int64_t kFreeSize = 384;
 
-bool is_operation(const Config& object, const Origin& origin) {
+bool is_operation(const Config& object, const FileOrigin& origin) {
   const std::string& module = object["module"].text;
   if (!object["module"].is_null()) return module.starts_with("keras.src.ops") || module.starts_with("keras.ops");
   // An .h5 file names no modules, but layers say whether they are trainable.
@@ -41,7 +41,7 @@ void check_size(const Shape& shape, std::string_view owner) {
 
 class ModelReader : public InnerLayers {
  public:
-  ModelReader(const Origin& origin, LayerOrder& order, Problems& problems)
+  ModelReader(const FileOrigin& origin, LayerOrder& order, Problems& problems)
       : InnerLayers(problems), origin_(origin), order_(order) {}
 
   std::optional<Layer> read(const Config& object) override {
@@ -187,7 +187,7 @@ class ModelReader : public InnerLayers {
     }
   }
 
-  const Origin& origin_;
+  const FileOrigin& origin_;
   LayerOrder& order_;
   int depth_ = 0;
   int64_t calls_ = 0;
@@ -201,7 +201,7 @@ class ModelReader : public InnerLayers {
 
 }  // namespace
 
-std::optional<Model> read_model(const Config& object, const Origin& origin, LayerOrder& order, Problems& problems) {
+std::optional<Model> read_model(const Config& object, const FileOrigin& origin, LayerOrder& order, Problems& problems) {
   if (!is_model_kind(object["class_name"].text)) {
     problems.push_back(
         fmt::format("the model is of the class '{}', whose code is not in the file. Only Functional and "

@@ -20,7 +20,7 @@ Config flatten(const Config& value, std::vector<std::optional<Address>>& address
 /// Makes a graph's calls, from the "inbound_nodes" of a file.
 class Wiring {
  public:
-  Wiring(const Origin& origin, bool nested, Problems& problems)
+  Wiring(const FileOrigin& origin, bool nested, Problems& problems)
       : origin_(origin), masks_(nested), problems_(problems) {}
 
   void add_input(const std::string& name, const Symbol& input);
@@ -57,7 +57,7 @@ class Wiring {
   void make_call(Call& call, Symbols inputs);
   Symbol with_keras2_mask(const Symbol& merged);
 
-  const Origin& origin_;
+  const FileOrigin& origin_;
   Masks masks_;
   Problems& problems_;
   std::map<std::string, Entry> entries_;

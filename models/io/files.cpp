@@ -46,8 +46,8 @@ std::string first_bytes(const std::string& path) { return numpy::FileSource(path
 
 }  // namespace
 
-Origin origin_of(const std::string& version, const std::string& backend) {
-  Origin origin{.major = 0, .backend = backend};
+FileOrigin origin_of(const std::string& version, const std::string& backend) {
+  FileOrigin origin{.major = 0, .backend = backend};
   const char* end = version.data() + version.size();
   const char* dot = std::from_chars(version.data(), end, origin.major).ptr;
   if (dot != end) std::from_chars(dot + 1, end, origin.minor);
@@ -67,7 +67,8 @@ void report(Problems problems, std::string_view advice) {
   fail<FileError>("{}{}{}", text, advice.empty() ? "" : "\n", advice);
 }
 
-Model build_model(Config object, Config settings, const Origin& origin, const ArrayStore& store, LayerOrder& order) {
+Model build_model(Config object, Config settings, const FileOrigin& origin, const ArrayStore& store,
+                  LayerOrder& order) {
   normalize(object, origin);
   normalize(settings, origin);
   int64_t elements = kSpareElements;

@@ -10,11 +10,11 @@
 namespace trainer {
 
 /// "keras_version" and "backend", as a file gives them.
-Origin origin_of(const std::string& version, const std::string& backend = {});
+FileOrigin origin_of(const std::string& version, const std::string& backend = {});
 
 /// A model with weights of zero, compiled if `settings` has anything in it. Throws a FileError that lists every
 /// problem, or if the weights would be much larger than all that is in `store`.
-Model build_model(Config object, Config settings, const Origin& origin, const ArrayStore& store, LayerOrder& order);
+Model build_model(Config object, Config settings, const FileOrigin& origin, const ArrayStore& store, LayerOrder& order);
 
 /// Throws a FileError that lists them, if there are any.
 void report(Problems problems, std::string_view advice = {});

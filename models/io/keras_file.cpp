@@ -175,7 +175,7 @@ void save_keras(const Model& model, AtomicFile& file) {
 Model load_keras(const std::string& path, const LoadOptions& options) {
   const Archive archive(path);
   Config object = archive.json(kConfig);
-  const Origin origin = origin_of(archive.json(kMetadata)["keras_version"].text);
+  const FileOrigin origin = origin_of(archive.json(kMetadata)["keras_version"].text);
   const HostBytes image(archive.member(kWeights));
   const Hdf5File store(image.bytes());
 

@@ -85,7 +85,7 @@ Model load_legacy(const Hdf5File& file, const LoadOptions& options) {
   if (config.empty())
     fail<FileError>(
         "it is an HDF5 file with no model in it. For weights alone, build the model and call load_weights.");
-  const Origin origin = origin_of(text(file, "keras_version"), text(file, "backend"));
+  const FileOrigin origin = origin_of(text(file, "keras_version"), text(file, "backend"));
   const std::string settings = options.compile ? text(file, "training_config") : "";
   Config compiled_with = settings.empty() ? Config() : parse_json(settings);
   if (!options.optimizer && !settings.empty())

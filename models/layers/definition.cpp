@@ -221,6 +221,8 @@ DeferredUpdates::DeferredUpdates() : outer_(std::exchange(current_updates, this)
 
 DeferredUpdates::~DeferredUpdates() { current_updates = outer_; }
 
+bool DeferredUpdates::active() { return current_updates != nullptr; }
+
 void DeferredUpdates::commit() const {
   for (size_t i = 0; i < variables_.size(); ++i) assign_state(variables_[i], values_[i]);
 }

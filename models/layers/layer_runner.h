@@ -80,6 +80,8 @@ class DeferredUpdates {
   DeferredUpdates(const DeferredUpdates&) = delete;
   DeferredUpdates& operator=(const DeferredUpdates&) = delete;
 
+  static bool active();
+
   const Tensors& variables() const { return variables_; }
   const Tensors& values() const { return values_; }
   void commit() const;

@@ -4,6 +4,7 @@
 
 #include "models/layers/built_in.h"
 #include "ops/collective/collective.h"
+#include "ops/update/update.h"
 
 namespace trainer {
 namespace {
@@ -75,9 +76,11 @@ class BatchNormalizationDefinition : public AffineLayer<BatchNormalizationOption
       return normalize_channels(x, read_variable(mean_), read_variable(variance_), gamma_, beta_, settings);
     }
     const BatchNormResult result = x.mask().defined() ? masked_batch_norm(x) : batch_norm(x, gamma_, beta_, settings);
+    const Tensor variance = read_variable(variance_) * options_.momentum + result.variance * (1 - options_.momentum);
+    // It is not finite if the mean is not. In `fit` the whole step is checked before anything is written.
+    if (!DeferredUpdates::active()) check_finite("the new value of " + variance_.name(), variance);
     update_variable(mean_, read_variable(mean_) * options_.momentum + result.mean * (1 - options_.momentum));
-    update_variable(variance_,
-                    read_variable(variance_) * options_.momentum + result.variance * (1 - options_.momentum));
+    update_variable(variance_, variance);
     return result.output;
   }
 

@@ -35,12 +35,12 @@ StepFunction DatasetBatches::around(StepFunction step, bool eagerly) const {
                     eagerly || !map.replayable);
 }
 
-void DatasetBatches::start(int64_t pass) {
+void DatasetBatches::start(Position position) {
   reader_.reset();
-  reader_ = source_.first.read({.seed = seed_, .epoch = pass});
+  reader_ = source_.first.read({.seed = seed_, .epoch = position.pass, .index = position.step});
 }
 
-TensorList DatasetBatches::next() {
+TensorList DatasetBatches::fetch() {
   const auto asked = std::chrono::steady_clock::now();
   std::optional<Tensors> element = reader_->next();
   seconds_waited_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - asked).count();

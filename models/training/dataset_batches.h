@@ -18,11 +18,11 @@ class DatasetBatches final : public Batches {
   std::optional<int64_t> steps() const override { return source_.first.size(); }
   StepFunction around(StepFunction step, bool eagerly) const override;
   double seconds_waited() const override { return seconds_waited_; }
+  std::optional<int64_t> source_row(int64_t back, int64_t row) const override;
 
  private:
-  void start(int64_t pass) override;
-  TensorList next() override;
-  std::optional<int64_t> source_row(int64_t back, int64_t row) const override;
+  void start(Position position) override;
+  TensorList fetch() override;
 
   std::pair<Dataset, Dataset::DeviceMap> source_;
   std::optional<uint64_t> seed_;

@@ -9,6 +9,11 @@ namespace {
 Tensor host_part(const Tensor& sums) { return slice(sums, 0, {0, 2}); }
 Tensor device_part(const Tensor& sums) { return slice(sums, 0, {2, 4}); }
 
+std::vector<double> read(const Tensor& sums) {
+  HeldTotals::release();
+  return sums.to_vector<double>();
+}
+
 }  // namespace
 
 Mean::Mean() : sums_(zeros({4}, DType::Float64)) {}
@@ -28,10 +33,10 @@ void Mean::add_mean(const Tensor& mean, const Tensor& count) const {
   accumulate(device_part(sums_), count, 1, 0);
 }
 
-double Mean::total() const { return sums_.to_vector<double>().front(); }
+double Mean::total() const { return read(sums_).front(); }
 
 double Mean::result() const {
-  const std::vector<double> sums = sums_.to_vector<double>();
+  const std::vector<double> sums = read(sums_);
   const double count = sums[1] + sums[2];
   return count == 0 ? 0 : sums[0] / count;
 }

@@ -233,6 +233,7 @@ Metric Metric::named(std::string name) const {
 
 void Metric::update(const Tensor& labels, const Tensor& predictions, const Tensor& sample_weight) const {
   const NoGrad no_grad;
+  const SubjectScope subject(intern(name_));
   const Tensor mask = predictions.mask();
   Tensor weights = sample_weight.defined() ? sample_weight : mask;
   if (mask.defined() && sample_weight.defined())

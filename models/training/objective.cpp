@@ -91,12 +91,12 @@ void Objective::add_metrics(const Metrics& metrics, bool weighted) {
   }
 }
 
-Tensor Objective::measure(TensorList batch, const CallOptions& options, bool guarded) const {
+Tensor Objective::loss_of(TensorList batch, const CallOptions& options, bool guarded, Tensors& predictions) const {
   const size_t inputs = graph_of(model_).inputs().size();
   const TensorList labels = batch.subspan(inputs, outputs_.size());
   const TensorList weights = batch.subspan(inputs + outputs_.size());
   const Penalties penalties(model_);
-  const Tensors predictions = model_.outputs(batch.first(inputs), options);
+  predictions = model_.outputs(batch.first(inputs), options);
 
   Tensor total;
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -119,10 +119,18 @@ Tensor Objective::measure(TensorList batch, const CallOptions& options, bool gua
     total = total + penalty;
   }
   if (guarded) check_finite("the loss", total);
+  return total;
+}
+
+Tensor Objective::measure(TensorList batch, const CallOptions& options, bool guarded) const {
+  Tensors predictions;
+  Tensor loss = loss_of(batch, options, guarded, predictions);
+  const TensorList labels = batch.subspan(graph_of(model_).inputs().size());
+  const TensorList weights = labels.subspan(outputs_.size());
   for (const auto& [metric, output, weighted] : measures_) {
     metric.update(labels[output], predictions[output], weighted && !weights.empty() ? weights[output] : Tensor());
   }
-  return total;
+  return loss;
 }
 
 void Objective::reset() const {

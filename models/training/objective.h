@@ -12,6 +12,8 @@ class Objective {
   /// Returns the loss of a batch, and adds it and the metrics to their means. The batch is the inputs, the labels, and
   /// then the sample weights of every output or of none. With `guarded`, a loss that is not finite is an error.
   Tensor measure(TensorList batch, const CallOptions& options, bool guarded = false) const;
+  /// The same without the metrics. It sets `predictions`.
+  Tensor loss_of(TensorList batch, const CallOptions& options, bool guarded, Tensors& predictions) const;
   void reset() const;
   Logs logs() const;
 

@@ -102,6 +102,7 @@ void Optimizer::apply(TensorList parameters, TensorList gradients) const {
   if (present.empty()) fail<UsageError>("optimizer: no parameter has a gradient. Call backward() on the loss first.");
 
   const NoGrad no_grad;
+  const SubjectScope subject(intern("the optimizer"));
   const DeviceScope beside(groups.front().device());
   // Every step runs the same launches, so that it can be replayed. The update's kernel knows which steps to skip.
   const int64_t every = state_->accumulation_steps();

@@ -1,7 +1,12 @@
 #include "models/training/prediction.h"
 
+#include <algorithm>
+#include <set>
+
 #include "core/fail.h"
 #include "core/tensor_state.h"
+#include "models/training/nan_trace.h"
+#include "ops/guard/non_finite_search.h"
 #include "ops/update/update.h"
 #include "trainer/ops.h"
 
@@ -38,6 +43,32 @@ class Rows {
   Tensor all_;
 };
 
+void check_outputs(TensorList outputs) {
+  for (const Tensor& output : outputs) {
+    if (is_floating(output.dtype())) check_finite("an output", output);
+  }
+}
+
+/// `ends`: the row after each batch's last.
+void warn_if_not_finite(const Layer& model, Batches& batches, TensorList outputs, const std::vector<int64_t>& ends) {
+  try {
+    check_outputs(outputs);
+    if (current_device() != Device::cpu()) zeros({}).item();
+  } catch (const NonFiniteError&) {
+    std::set<int64_t> rows;
+    for (const Tensor& output : outputs) {
+      for (const int64_t row : non_finite_rows(output)) rows.insert(row);
+    }
+    const auto checks = [&](TensorList inputs) {
+      check_outputs(model.outputs(inputs));
+      return Tensors();
+    };
+    warn_with_source(fmt::format("predict: the outputs hold NaN or infinity in {} of {} rows, first in row {}",
+                                 rows.size(), ends.back(), *rows.begin()),
+                     model, batches, std::upper_bound(ends.begin(), ends.end(), *rows.begin()) - ends.begin(), checks);
+  }
+}
+
 }  // namespace
 
 Tensors predict_all(const Layer& model, const StepFunction& step, bool eagerly, const GivenData& data,
@@ -57,16 +88,19 @@ Tensors predict_all(const Layer& model, const StepFunction& step, bool eagerly, 
   const auto* tensors = std::get_if<LabelledData>(&data);
   const Batches::Loop loop{zeros({}, DType::Int64), "predict"};
   std::vector<Rows> all;
+  std::vector<int64_t> ends;
   batches->run_all(spread, loop, [&](int64_t /*step*/, TensorList arguments) {
     const Tensors outputs = spread.step(predict, arguments);
     all.resize(outputs.size(),
                Rows(tensors != nullptr ? tensors->inputs[0].dim(0) : batches->steps().value_or(1) * outputs[0].dim(0)));
     for (size_t i = 0; i < outputs.size(); ++i) all[i].append(outputs[i]);
+    ends.push_back((ends.empty() ? 0 : ends.back()) + outputs[0].dim(0));
     increment(loop.counter);
     return true;
   });
   Tensors outputs;
   for (const Rows& rows : all) outputs.push_back(rows.filled());
+  warn_if_not_finite(model, *batches, outputs, ends);
   return outputs;
 }
 

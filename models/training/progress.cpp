@@ -59,10 +59,11 @@ void Progress::advance(int64_t steps_done, FunctionRef<Logs()> logs) {
 void Progress::finish(const Epoch& epoch) {
   clear();
   if (!verbose_) return;
-  std::fputs(
-      fmt::format("{}  {} steps  {}  {}\n", heading_, epoch.steps, duration(epoch.seconds), to_string(epoch.logs))
-          .c_str(),
-      stderr);
+  std::fputs(fmt::format("{}  {} steps{}  {}  {}\n", heading_, epoch.steps,
+                         epoch.skipped > 0 ? fmt::format(" ({} skipped)", epoch.skipped) : "", duration(epoch.seconds),
+                         to_string(epoch.logs))
+                 .c_str(),
+             stderr);
 }
 
 void Progress::clear() {

@@ -1,6 +1,7 @@
 #include "models/training/samples.h"
 
 #include "core/fail.h"
+#include "core/origin.h"
 #include "ops/collective/collective.h"
 #include "trainer/ops.h"
 
@@ -23,6 +24,7 @@ Tensor unmasked_labels(const Tensor& labels, const Tensor& predictions) {
 }
 
 BatchLoss batch_loss(const Loss& loss, const Tensor& labels, const Tensor& predictions, const Tensor& sample_weight) {
+  const SubjectScope subject(intern(loss.name()));
   Tensor values = loss.per_sample(unmasked_labels(labels, predictions), predictions);
   if (sample_weight.defined()) values = values * spread_over(sample_weight, values.shape(), "sample_weight");
   if (!predictions.mask().defined()) {

@@ -56,12 +56,12 @@ StepFunction TensorBatches::around(StepFunction step, bool eagerly) const {
                     eagerly);
 }
 
-void TensorBatches::start(int64_t pass) {
-  step_ = 0;
-  if (shuffles_) order_ = shuffles_->permutation(rows(), pass);
+void TensorBatches::start(Position position) {
+  step_ = position.step;
+  if (shuffles_) order_ = shuffles_->permutation(rows(), position.pass);
 }
 
-TensorList TensorBatches::next() {
+TensorList TensorBatches::fetch() {
   const int64_t first = step_ * batch_size_;
   if (first >= rows()) return {};
   ++step_;

@@ -22,11 +22,11 @@ class TensorBatches final : public Batches {
   bool has_short_batch() const { return rows() % batch_size_ != 0; }
   std::optional<int64_t> steps() const override;
   StepFunction around(StepFunction step, bool eagerly) const override;
+  std::optional<int64_t> source_row(int64_t back, int64_t row) const override;
 
  private:
-  void start(int64_t pass) override;
-  TensorList next() override;
-  std::optional<int64_t> source_row(int64_t back, int64_t row) const override;
+  void start(Position position) override;
+  TensorList fetch() override;
 
   std::vector<Tensor> tensors_;
   int64_t batch_size_;

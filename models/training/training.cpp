@@ -3,16 +3,36 @@
 #include <cmath>
 
 #include "core/recorder.h"
+#include "core/summed_parameters.h"
+#include "core/tensor_state.h"
 #include "core/warning.h"
 #include "models/layers/recurrent/rnn.h"
 #include "models/training/data_wait.h"
+#include "models/training/nan_trace.h"
 #include "models/training/optimizer_state.h"
 #include "models/training/progress.h"
+#include "models/training/skipped_batches.h"
 #include "ops/collective/totals.h"
+#include "ops/random/deferred_draws.h"
 #include "trainer/callbacks.h"
 #include "trainer/process.h"
 
 namespace trainer {
+
+namespace {
+
+/// A parameter that outlasts the step and has no name is no layer's weight, so nothing would train or save it.
+void check_for_stray_parameters(const Tensor& loss, uint64_t step_start) {
+  if (!loss.requires_grad()) return;
+  for (const auto& [node, uses] : parameters_behind(*loss.state().node)) {
+    if ((node->sequence > step_start && node->mirrored_as == nullptr) || !node->name.empty()) continue;
+    fail<UsageError>(
+        "the loss depends on a tensor that was made with set_requires_grad and is no layer's weight, so it would never "
+        "be trained. Make it with add_weight, or use its detach() to keep it fixed.");
+  }
+}
+
+}  // namespace
 
 class Training::Run : public FitRun {
  public:
@@ -74,25 +94,41 @@ Training::Training(const Layer& model, CompileOptions options, const Training* e
       shuffles_(earlier != nullptr ? earlier->shuffles_ : RandomStream()),
       epochs_run_(earlier != nullptr ? earlier->epochs_run_ : 0) {}
 
-void Training::train_on(TensorList batch) const {
+void Training::train_on(TensorList batch, bool only_checks) const {
   const std::vector<Tensor> weights = model_.trainable_weights();
   if (weights.empty()) fail<UsageError>("the model has no trainable weights");
   const GradientScope tape(true);
+  const uint64_t step_start = Node().sequence;
+  const DeferredDraws draws;
   const DeferredUpdates updates;
   HeldTotals totals;
-  const Tensor loss = objective_.measure(batch, {.training = true}, true);
+  Tensors predictions;
+  const Tensor loss = only_checks ? objective_.loss_of(batch, {.training = true}, true, predictions)
+                                  : objective_.measure(batch, {.training = true}, true);
   for (size_t i = 0; i < updates.values().size(); ++i) {
     const std::string name = updates.variables()[i].name();
     check_finite("the new value of " + (name.empty() ? "a layer's state" : name), updates.values()[i]);
   }
+  if (Recorder::current() != nullptr || options_.run_eagerly) check_for_stray_parameters(loss, step_start);
   totals.start();
   const std::vector<Tensor> found = gradients(loss, weights);
-  totals.finish();
   for (size_t i = 0; i < weights.size(); ++i) {
     if (!found[i].defined()) warn_once(weights[i].name() + " gets no gradient from the loss, and so does not learn.");
+    if (found[i].defined() && only_checks) check_finite("the gradient of " + weights[i].name(), found[i]);
   }
+  if (only_checks) return;
   options_.optimizer.apply(weights, found);
   updates.commit();
+  draws.commit();
+  totals.finish();
+}
+
+StepFunction Training::traced_step(const Batches& batches) const {
+  const auto checks = [this](TensorList batch) {
+    train_on(batch, true);
+    return Tensors();
+  };
+  return traced(model_, batches, checks, "No weight was changed by it.");
 }
 
 void Training::reset_logs() const {
@@ -131,8 +167,13 @@ Logs Training::evaluate(Batches& batches, const StepFunction& step, const std::s
     return true;
   });
   Logs logs = objective_.logs();
-  if (!std::isfinite(logs["loss"]))
-    warn(fmt::format("{}: the loss is {}. Look for NaN or very large values in the data.", place, logs["loss"]));
+  if (!std::isfinite(logs["loss"])) {
+    warn_with_source(fmt::format("{}: the loss is {}", place, logs["loss"]), model_, batches, 0,
+                     [this](TensorList batch) {
+                       Tensors predictions;
+                       return Tensors(objective_.loss_of(batch, {}, true, predictions));
+                     });
+  }
   return logs;
 }
 
@@ -142,10 +183,19 @@ Logs Training::evaluate(const GivenData& data, int64_t batch_size, const Spread&
 }
 
 Logs Training::train_on_batch(const LabelledData& data, const Spread& spread) {
-  const Tensors batch = labelled_batches(model_, data, INT64_MAX)->first();
+  const std::unique_ptr<Batches> batches = labelled_batches(model_, data, INT64_MAX);
+  const Tensors batch = batches->first();
   build_optimizer();
   reset_logs();
-  spread.step(training_step_, batch);
+  try {
+    spread.together([&] {
+      spread.step(training_step_, batch);
+      if (current_device() != Device::cpu()) options_.optimizer.iterations().item();
+    });
+  } catch (const NonFiniteError&) {
+    spread.step(traced_step(*batches), batch);
+    throw;
+  }
   return objective_.logs();
 }
 
@@ -153,6 +203,8 @@ History Training::fit(const Model& model, const GivenData& given, const FitOptio
   if (options.epochs < 0) fail<UsageError>("epochs is {}, but must be 0 or more", options.epochs);
   if (options.steps_per_epoch.value_or(1) < 1)
     fail<UsageError>("steps_per_epoch is {}, but must be 1 or more", *options.steps_per_epoch);
+  if (options.max_skipped_batches < 0)
+    fail<UsageError>("max_skipped_batches is {}, but must be 0 or more", options.max_skipped_batches);
   const FitData data = divide_data(model_, given, options, shuffles_, spread);
   Batches& batches = *data.training;
   if (data.validation) check_labels(*data.validation);
@@ -163,6 +215,8 @@ History Training::fit(const Model& model, const GivenData& given, const FitOptio
   const StepFunction train = batches.around(training_step_, options_.run_eagerly);
   const StepFunction validate =
       data.validation ? data.validation->around(evaluation_step_, options_.run_eagerly) : nullptr;
+
+  const StepFunction trace = traced_step(batches);
 
   History history;
   Run run(*this, model, options, data.validation != nullptr);
@@ -177,18 +231,22 @@ History Training::fit(const Model& model, const GivenData& given, const FitOptio
     in_epoch_ = true;
     std::unique_ptr<bool, void (*)(bool*)> epoch_end(&in_epoch_, [](bool* flag) { *flag = false; });
     const double waited_before = batches.seconds_waited();
-    const Batches::Loop loop{run.optimizer().iterations(), fmt::format("epoch {}", number),
-                             [this] { return epochs_run_++; }, options.steps_per_epoch};
+    SkippedBatches skipped(options.max_skipped_batches, spread, trace);
+    const Batches::Loop loop{skipped.is_allowed() ? Tensor() : run.optimizer().iterations(),
+                             fmt::format("epoch {}", number), [this] { return epochs_run_++; }, options.steps_per_epoch,
+                             trace};
     const int64_t steps = batches.run_all(spread, loop, [&](int64_t step, TensorList arguments) {
-      spread.step(train, arguments);
+      skipped.run_or_skip(train, arguments);
       progress.advance(step + 1, [&] { return objective_.logs(); });
       data_wait.check(batches.seconds_waited(), progress);
       run.notify(&Callback::on_step_end, step + 1);
       return !run.stopped();
     });
     epoch_end.reset();
-    Epoch& epoch = history.emplace_back(
-        Epoch{number, steps, progress.seconds(), objective_.logs(), batches.seconds_waited() - waited_before});
+    Epoch& epoch = history.emplace_back(Epoch{number, steps, progress.seconds(), objective_.logs(),
+                                              batches.seconds_waited() - waited_before, skipped.count()});
+    if (epoch.skipped == steps)
+      fail<NonFiniteError>("epoch {}: every batch was skipped for a NaN or an infinity", number);
     data_wait.add(epoch);
     if (validate) {
       for (const auto& [name, value] :

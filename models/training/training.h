@@ -29,7 +29,10 @@ class Training {
  private:
   class Run;
 
-  void train_on(TensorList batch) const;
+  /// With `only_checks`, no metric sees the batch and nothing is updated.
+  void train_on(TensorList batch, bool only_checks = false) const;
+  /// For a step that met a NaN.
+  StepFunction traced_step(const Batches& batches) const;
   void build_optimizer() const;
   /// Starts the running means afresh, which must not happen in the middle of an epoch.
   void reset_logs() const;

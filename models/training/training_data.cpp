@@ -12,15 +12,6 @@ namespace {
 
 using ClassWeights = std::map<int64_t, double>;
 
-/// What a message calls the tensor at that place among the inputs, labels and weights.
-std::string name_of(const Graph& graph, size_t place) {
-  if (place < graph.inputs().size()) return "the input '" + graph.inputs()[place].call().name + "'";
-  place -= graph.inputs().size();
-  const size_t outputs = graph.outputs().size();
-  const std::string noun = place < outputs ? "the labels" : "the sample weights";
-  return outputs == 1 ? noun : noun + " of '" + graph.outputs()[place % outputs].call().name + "'";
-}
-
 /// The inputs, then any labels, then any sample weights for every output, all with the same rows.
 Tensors laid_out(const Layer& model, const LabelledData& data) {
   const Graph& graph = graph_of(model);
@@ -36,14 +27,14 @@ Tensors laid_out(const Layer& model, const LabelledData& data) {
   }
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].rank() == 0)
-      fail<ShapeError>("{}: it is a scalar, but needs a first axis of rows", name_of(graph, i));
+      fail<ShapeError>("{}: it is a scalar, but needs a first axis of rows", name_in_batch(model, i));
     if (tensors[i].dim(0) != tensors[0].dim(0)) {
-      fail<ShapeError>("the rows do not pair up: there are {} in {} and {} in {}", tensors[0].dim(0), name_of(graph, 0),
-                       tensors[i].dim(0), name_of(graph, i));
+      fail<ShapeError>("the rows do not pair up: there are {} in {} and {} in {}", tensors[0].dim(0),
+                       name_in_batch(model, 0), tensors[i].dim(0), name_in_batch(model, i));
     }
   }
   if (tensors[0].dim(0) == 0)
-    fail<ShapeError>("the data is empty: {} has the shape {}", name_of(graph, 0), tensors[0].shape());
+    fail<ShapeError>("the data is empty: {} has the shape {}", name_in_batch(model, 0), tensors[0].shape());
   return tensors;
 }
 
@@ -164,6 +155,15 @@ std::unique_ptr<Batches> training_batches(const Layer& model, const Dataset& dat
 }
 
 }  // namespace
+
+std::string name_in_batch(const Layer& model, size_t place) {
+  const Graph& graph = graph_of(model);
+  if (place < graph.inputs().size()) return "the input '" + graph.inputs()[place].call().name + "'";
+  place -= graph.inputs().size();
+  const size_t outputs = graph.outputs().size();
+  const std::string noun = place < outputs ? "the labels" : "the sample weights";
+  return outputs == 1 ? noun : noun + " of '" + graph.outputs()[place % outputs].call().name + "'";
+}
 
 std::unique_ptr<Batches> input_batches(const Layer& model, const GivenData& data, int64_t batch_size) {
   return plain_batches(model, data, batch_size, false);

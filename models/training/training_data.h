@@ -12,6 +12,9 @@ namespace trainer {
 
 using GivenData = std::variant<LabelledData, Dataset>;
 
+/// What a message calls the tensor at that place among a batch's inputs, labels and weights.
+std::string name_in_batch(const Layer& model, size_t place);
+
 /// The inputs alone, checked against the model, in their own order.
 std::unique_ptr<Batches> input_batches(const Layer& model, const GivenData& data, int64_t batch_size);
 

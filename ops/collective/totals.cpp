@@ -15,8 +15,8 @@ thread_local HeldTotals* holding = nullptr;
 }  // namespace
 
 void accumulate(const Tensor& sums, const Tensor& values, double scale, double count) {
-  if (Replica::current() == nullptr) return launch(Accumulate{scale, count}, plain_floats(values), sums);
-  if (holding != nullptr) return holding->additions_.push_back({sums, plain_floats(values), scale, count});
+  if (holding != nullptr && holding->replica_ == Replica::current())
+    return holding->additions_.push_back({sums, plain_floats(values), scale, count});
   HeldTotals alone;
   accumulate(sums, values, scale, count);
   alone.start();
@@ -29,7 +29,7 @@ HeldTotals::~HeldTotals() { holding = outer_; }
 
 void HeldTotals::start() {
   holding = outer_;
-  if (additions_.empty()) return;
+  if (additions_.empty() || replica_ == nullptr) return;
   int64_t size = 0;
   for (const Addition& addition : additions_) size += addition.sums.elements();
   const Tensor buffer = sum_buffer(size, DType::Float64);
@@ -45,9 +45,13 @@ void HeldTotals::start() {
 }
 
 void HeldTotals::finish() {
-  if (additions_.empty()) return;
-  finish_sums();
-  for (const Addition& addition : std::exchange(additions_, {})) launch(Accumulate{}, addition.values, addition.sums);
+  if (replica_ != nullptr) finish_sums();
+  for (const auto& [sums, values, scale, count] : std::exchange(additions_, {}))
+    launch(Accumulate{scale, count}, values, sums);
+}
+
+void HeldTotals::release() {
+  if (holding != nullptr && holding->replica_ == nullptr) holding->finish();
 }
 
 }  // namespace trainer

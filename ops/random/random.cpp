@@ -9,6 +9,7 @@
 #include "core/replica.h"
 #include "ops/elementwise/apply.h"
 #include "ops/operands.h"
+#include "ops/random/deferred_draws.h"
 #include "ops/random/philox.h"
 #include "ops/update/update.h"
 #include "trainer/ops/create.h"
@@ -51,8 +52,9 @@ struct RandomStream::State {
       draws = draws.to(current_device());
     }
     op.key = key;
-    Tensor result = draw_values(op, draws, shape, dtype);
-    increment(draws);
+    const Tensor counter = DeferredDraws::stand_in(draws);
+    Tensor result = draw_values(op, counter, shape, dtype);
+    increment(counter);
     return result;
   }
 
@@ -115,7 +117,7 @@ RandomStream RandomStream::shared() {
 
 Tensor RandomStream::position() const {
   const std::lock_guard lock(state_->mutex);
-  return {{2}, std::vector{static_cast<int64_t>(state_->key), state_->draws.item<int64_t>()}};
+  return {{2}, std::vector{static_cast<int64_t>(state_->key), DeferredDraws::stand_in(state_->draws).item<int64_t>()}};
 }
 
 void RandomStream::set_position(const Tensor& position) const {
@@ -129,7 +131,7 @@ void RandomStream::set_position(const Tensor& position) const {
 
 void RandomStream::seek(int64_t draw) const {
   const std::lock_guard lock(state_->mutex);
-  state_->draws.assign(full({}, draw, DType::Int64));
+  DeferredDraws::stand_in(state_->draws).assign(full({}, draw, DType::Int64));
 }
 
 Tensor RandomStream::uniform(const Shape& shape, float low, float high) const {

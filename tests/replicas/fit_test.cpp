@@ -166,7 +166,7 @@ TEST(Replicas, ANanOnOneStopsAllAndTheErrorNamesIt) {
     };
     const Job spoilt = make();
     select(spoilt.data.inputs[0], 0, 10).assign(full({}, NAN));
-    EXPECT_TRUE(throws<NonFiniteError>([&] { fit(spoilt, {}); }, {"step 2", "replica 2", "NaN"}));
+    EXPECT_TRUE(throws<NonFiniteError>([&] { fit(spoilt, {}); }, {"step 2", "replica 2", "NaN", "row 10 of the data"}));
     const Job clean = make();
     fit(clean, {0, 6});
     EXPECT_TRUE(same_bits(spoilt.model.weights(), clean.model.weights()));

@@ -83,7 +83,10 @@ TEST_F(Processes, ThatDifferFailWithTheRankAndCanGoOn) {
   Job spoilt = job;
   spoilt.data.inputs = job.data.inputs[0].clone();
   select(spoilt.data.inputs[0], 0, 6).assign(full({}, NAN));
-  EXPECT_TRUE(throws<Error>([&] { fit(spoilt, 8); }, {"replica 1 in rank 1", "NaN"}));
+  EXPECT_TRUE(throws<NonFiniteError>([&] { fit(spoilt, 8); }, {"replica 1 in rank 1", "row 6 of the data"}));
+  const History skipping = spoilt.model.fit(spoilt.data.inputs, spoilt.data.labels,
+                                            {.batch_size = 4, .max_skipped_batches = 1, .verbose = false});
+  EXPECT_EQ(skipping[0].skipped, 1);
   fit(job, 12);
 }
 

@@ -23,6 +23,7 @@ struct Epoch {
   /// Means over the epoch's rows. Those of the validation data start with "val_".
   Logs logs;
   double data_seconds = 0;  ///< The part of `seconds` spent waiting for a data set.
+  int64_t skipped = 0;      ///< The steps that were left out for a NaN or an infinity.
 };
 
 using History = std::vector<Epoch>;

@@ -79,6 +79,8 @@ struct FitOptions {
   Tensors sample_weight = {};
   /// Sample weights by class, in training only. A class that is left out has the weight 1.
   std::map<int64_t, double> class_weight = {};
+  /// So many batches of an epoch may be left out for a NaN or an infinity. The next is a NonFiniteError.
+  int64_t max_skipped_batches = 0;
   /// See trainer/callbacks.h.
   std::vector<std::shared_ptr<Callback>> callbacks = {};
   /// Makes the run one that can be stopped at any moment and resumed.
