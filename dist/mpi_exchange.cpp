@@ -68,7 +68,8 @@ class MpiExchange final : public Exchange {
   void take_totals(const Meeting& meeting) {
     for (int rank = 0; rank < std::ssize(counts_); ++rank) {
       if (rank == rank_) continue;
-      for (std::byte* values : meeting.values) std::ranges::copy(rounds_.received(rank), values + slice(rank).begin);
+      const std::span<std::byte> totals = rounds_.received(rank);
+      for (std::byte* values : meeting.values) std::copy_n(totals.data(), totals.size(), values + slice(rank).begin);
     }
   }
 

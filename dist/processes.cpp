@@ -40,7 +40,7 @@ void broadcast(std::string_view purpose, std::span<std::byte> bytes, Seconds tim
       if (is_source) message.append(piece);
     });
     rounds.wait();
-    if (!is_source) std::ranges::copy(rounds.received(0), piece.begin());
+    if (!is_source) std::copy_n(rounds.received(0).data(), piece.size(), piece.data());
     bytes = bytes.subspan(piece.size());
   } while (!bytes.empty());
 }

@@ -42,10 +42,8 @@ class Relay final : public Rendezvous {
   void complete(Meeting& meeting) override {
     if (meeting.is_done) return;
     const std::lock_guard lock(mutex_);
-    poll_until([&] {
-      pump();
-      return meeting.is_done || is_stopped();
-    });
+    const auto is_over = [&] { return meeting.is_done || is_stopped(); };
+    while (!is_over()) poll_until([&] { return pump() || is_over(); });  // Each stage begins wide awake.
   }
 
   void withdraw() noexcept override {

@@ -31,7 +31,8 @@ std::span<std::byte> Rounds::Message::resize(size_t bytes) {
 }
 
 void Rounds::Message::append(std::span<const std::byte> bytes) {
-  std::ranges::copy(bytes, resize(size_ + bytes.size()).last(bytes.size()).begin());
+  // With GCC 12, std::ranges::copy goes byte by byte from a const source.
+  std::copy_n(bytes.data(), bytes.size(), resize(size_ + bytes.size()).last(bytes.size()).data());
 }
 
 void Rounds::write_header(Message& message, Kind kind, std::string_view text) {
