@@ -37,6 +37,8 @@ cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
   echo "nvcc $("$(cached CUDAToolkit_NVCC_EXECUTABLE)" --version | grep -o 'V[0-9.]*$')"
   awk '$1 == "#define" && $2 ~ /^CUDNN_(MAJOR|MINOR)$/ { v = v dot $3; dot = "." } END { print "cuDNN headers", v }' \
     "$(cached CUDNN_INCLUDE_DIR)/cudnn_version.h"
+  awk '$1 == "#define" && $2 ~ /^NCCL_(MAJOR|MINOR)$/ { v = v dot $3; dot = "." } END { print "NCCL header", v }' \
+    "$(cached NCCL_INCLUDE_DIR)/nccl.h"
   echo "built with $(getconf GNU_LIBC_VERSION)"
 } >"$bundle/versions.txt"
 

@@ -103,8 +103,8 @@ start_gpu() {
 run_tests() {
   local program=bin/$1 names status culprit verdict=passed
   heading "$1"
-  # The test of includes reads the sources.
-  names=$(TRAINER_DEVICE=cpu "$program" --gtest_list_tests '--gtest_filter=-Includes.*' |
+  # The test of includes reads the sources, and NCCL has a stage of its own.
+  names=$(TRAINER_DEVICE=cpu "$program" --gtest_list_tests '--gtest_filter=-Includes.*:Nccl.*' |
     awk '/^[^ ]/ { suite = $1 } /^  / { print suite $1 }')
   [[ -n $names ]] || verdict="FAILED to list its tests"
   while [[ -n $names ]]; do
@@ -123,6 +123,16 @@ run_tests() {
     names=$(awk -v culprit="$culprit" 'after; $0 == culprit { after = 1 }' <<<"$names")
   done
   record "$1" "$verdict"
+}
+
+# The real communicator on every GPU that the machine has. With one, NCCL sends from that GPU to itself.
+run_nccl() {
+  local status
+  heading NCCL
+  limited 50 "${ours[@]}" NCCL_DEBUG=WARN bin/cuda_tests '--gtest_filter=Nccl.*'
+  status=$?
+  show_log <"$log"
+  record_status NCCL $status "FAILED to finish in time"
 }
 
 run_examples() {
@@ -218,6 +228,7 @@ main() {
   status=$?
   ((status != skipped)) || return $skipped
   record_status start-up $status "FAILED to finish in time"
+  run_nccl
   for program in ops cuda core models; do run_tests "${program}_tests"; done
   run_examples
   run_sanitizer

@@ -195,5 +195,20 @@ TEST(Mpi, ProcessesShareTheCoresAndWarnOnce) {
   }
 }
 
+TEST(Launcher, IsKnownByAllOfItsVariables) {
+  const auto rank_with = [](const std::vector<std::array<const char*, 2>>& variables) {
+    for (const auto& [name, value] : variables) setenv(name, value, 1);
+    const int rank = process_rank();
+    for (const auto& [name, value] : variables) unsetenv(name);
+    return rank;
+  };
+  std::vector<std::array<const char*, 2>> hydra{{"PMI_SIZE", "4"}, {"PMI_RANK", "3"}};
+  EXPECT_EQ(rank_with(hydra), 0);  // As srun sets them for tasks that have nothing to do with each other.
+  hydra.insert(hydra.end(), {{"MPI_LOCALNRANKS", "2"}, {"MPI_LOCALRANKID", "1"}});
+  EXPECT_EQ(rank_with(hydra), 3);
+  hydra.push_back({"TRAINER_MPI", "0"});
+  EXPECT_EQ(rank_with(hydra), 0);
+}
+
 }  // namespace
 }  // namespace trainer::test

@@ -1,3 +1,5 @@
+#include <iostream>
+
 #include "core/cuda_loader.h"
 #include "tests/support/sums.h"
 
@@ -24,6 +26,7 @@ class Nccl : public testing::Test {
 };
 
 TEST_F(Nccl, GivesTheBitsOfAPlainLoopOnEveryGpu) {
+  std::cout << "GPUs: " << gpu_count() << '\n';
   on_every_gpu(1).expect_plain_sums(300'000);
   on_every_gpu(3).expect_plain_sums(30'000);
 }

@@ -121,6 +121,15 @@ TEST_F(GpuSums, AnErrorOfNcclEndsTheWaitAtOnce) {
   });
 }
 
+TEST_F(GpuSums, ACrashOnOneGpuEndsTheOthersWaitAtOnce) {
+  in_new_process([] {
+    const Replicas replicas(gpus({0, 1, 2}), {}, Seconds(3600));
+    emulator::inject(Fault::Launch, 2);
+    EXPECT_SAYS(step_with_a_sum(replicas), "cuda:1 failed (unspecified launch failure)");
+    EXPECT_TRUE(throws<DeviceError>([&] { replicas.operand(0, 1); }, {"cuda:1 failed", "restart from a checkpoint"}));
+  });
+}
+
 TEST_F(GpuSums, OneGpuNeedsNoNccl) {
   in_new_process([] {
     emulator::configure({.devices = 2, .nccl_missing = 1});
