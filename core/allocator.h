@@ -23,8 +23,10 @@ class MemorySource {
   virtual void release(std::byte* memory, int64_t bytes) noexcept = 0;
   /// Gives back what it holds for purposes of its own and can do without.
   virtual void trim() {}
-  /// What the device has left, for the message when it is not enough.
+  /// What the device has left.
   virtual int64_t free_bytes() = 0;
+  /// How much of that `reserve` leaves to others.
+  virtual int64_t margin_bytes() { return 0; }
 };
 
 /// Hands out blocks in size classes an eighth of a power of two apart, cut from chunks that it reserves on demand, and
@@ -46,12 +48,21 @@ class CachingAllocator {
   CachingAllocator(Device device, MemorySource& source) : device_(device), source_(source) {}
   ~CachingAllocator() { release_unused_chunks(); }
 
+  /// The size of the block that a request gets.
+  static int64_t block_bytes(int64_t bytes);
+
   Block allocate(int64_t bytes);
   void free(const Block& block) noexcept;
   void release_cache();
   /// The most that it may reserve, or 0 for no limit.
   void set_limit(int64_t bytes);
+  int64_t limit() const;
+  /// How far `in_use` can still grow, within the limit and the device's memory.
+  int64_t room() const;
   MemoryUse use() const;
+  void reset_peak();
+  /// For tests: the request that many from now, counted from 1, finds no memory. With 0 none does.
+  void refuse_request(int64_t number);
 
  private:
   struct SizeClass {
@@ -59,7 +70,7 @@ class CachingAllocator {
     int64_t blocks = 0;
   };
 
-  void grow(SizeClass& size_class, int64_t block_bytes);
+  void grow(SizeClass& size_class, int64_t bytes);
   std::byte* reserve_within_limit(int64_t bytes);
   [[noreturn]] void out_of_memory(int64_t bytes);
   void release_unused_chunks();
@@ -71,6 +82,7 @@ class CachingAllocator {
   std::list<Chunk> chunks_;
   MemoryUse use_;
   int64_t limit_ = 0;
+  int64_t requests_until_refusal_ = 0;
 };
 
 }  // namespace trainer

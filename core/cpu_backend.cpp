@@ -1,6 +1,4 @@
 #include <hwy/targets.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -9,6 +7,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/float_mode.h"
+#include "core/host_memory.h"
 #include "core/own_threads.h"
 
 namespace trainer {
@@ -40,21 +39,6 @@ const InstructionSet& current_set() {
   }
   return *chosen_set.load();
 }
-
-class HostMemory : public MemorySource {
- public:
-  std::byte* reserve(int64_t bytes) override {
-    // Huge pages spare large buffers most of their page faults and TLB misses.
-    constexpr int64_t kHugePage = int64_t{2} << 20;
-    const bool large = bytes >= kHugePage;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, large ? kHugePage : kAlignment, bytes) != 0) return nullptr;
-    if (large) madvise(memory, bytes, MADV_HUGEPAGE);
-    return static_cast<std::byte*>(memory);
-  }
-  void release(std::byte* memory, int64_t /*bytes*/) noexcept override { std::free(memory); }
-  int64_t free_bytes() override { return sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE); }
-};
 
 class CpuBackend : public Backend {
  public:

@@ -10,6 +10,7 @@
 #include "core/cuda_loader.h"
 #include "core/fail.h"
 #include "core/launcher.h"
+#include "trainer/memory.h"
 
 namespace trainer {
 namespace {
@@ -108,6 +109,12 @@ DeviceScope::DeviceScope(Device device) : device_(device), outer_(scoped_device)
 DeviceScope::~DeviceScope() { scoped_device = outer_; }
 
 MemoryUse memory_use(Device device) { return backend(device).allocator().use(); }
+
+void reset_peak_memory(Device device) { backend(device).allocator().reset_peak(); }
+
+int64_t memory_limit(Device device) { return backend(device).allocator().limit(); }
+
+int64_t available_memory(Device device) { return backend(device).allocator().room(); }
 
 void release_cached_memory(Device device) { backend(device).allocator().release_cache(); }
 

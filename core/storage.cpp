@@ -8,13 +8,17 @@
 
 namespace trainer {
 
-Storage::~Storage() {
-  if (block_.data != nullptr) backend(device_).allocator().free(block_);
-}
+Storage::~Storage() { deallocate(); }
 
 void Storage::allocate() {
   block_ = backend(device_).allocator().allocate(bytes_);
   data_ = block_.data;
+}
+
+void Storage::deallocate() noexcept {
+  if (block_.data == nullptr) return;
+  backend(device_).allocator().free(std::exchange(block_, {}));
+  data_ = nullptr;
 }
 
 void Storage::move_to(Device device) {

@@ -20,6 +20,8 @@ class Storage {
   Storage& operator=(const Storage&) = delete;
 
   void allocate();
+  /// Gives back what `allocate` took, and is without memory again.
+  void deallocate() noexcept;
   /// Takes the values to another device, for every view of them. It must not be borrowed, and no plan may use it again.
   void move_to(Device device);
   /// Overwrites it with a storage of the same size on any device. No recording sees that.

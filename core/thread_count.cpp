@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "core/cgroups.h"
 #include "core/fail.h"
 #include "core/launcher.h"
 #include "core/parallel.h"
@@ -73,18 +74,9 @@ int default_count() {
 
 std::optional<int> cgroup_cores(const std::string& root) {
   std::optional<int> tightest;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string id, controllers, path;
-       std::getline(std::getline(std::getline(groups, id, ':'), controllers, ':'), path);) {
-    const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string mount = root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    // A quota on any ancestor binds too.
-    for (size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
-      path.resize(end);
-      const std::optional<int> cores = quota_of(mount + path, unified);
-      if (cores && (!tightest || *cores < *tightest)) tightest = cores;
-    }
+  for (const auto& [folder, unified] : own_cgroups("cpu", root)) {
+    const std::optional<int> cores = quota_of(folder, unified);
+    if (cores && (!tightest || *cores < *tightest)) tightest = cores;
   }
   return tightest;
 }

@@ -268,11 +268,7 @@ std::byte* CudaBackend::reserve(int64_t bytes) {
   DeviceBytes memory;
   with_device("an allocation", [&] {
     drain_sums();
-    // NVIDIA's libraries take memory as they load kernels and make graphs, and cannot free our cache to get it.
-    size_t free = 0;
-    size_t total = 0;
-    TRAINER_CUDA(cudaMemGetInfo, &free, &total);
-    if (free >= bytes + std::min(total / 64, size_t{64} << 20U)) memory = try_allocate(bytes);
+    if (free_bytes() >= bytes + margin_bytes()) memory = try_allocate(bytes);
   });
   return memory.release();
 }
@@ -302,6 +298,14 @@ int64_t CudaBackend::free_bytes() {
   size_t total = 0;
   with_device("an allocation", [&] { TRAINER_CUDA(cudaMemGetInfo, &free, &total); });
   return static_cast<int64_t>(free);
+}
+
+// NVIDIA's libraries take memory as they load kernels and make graphs, and cannot free our cache to get it.
+int64_t CudaBackend::margin_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  with_device("an allocation", [&] { TRAINER_CUDA(cudaMemGetInfo, &free, &total); });
+  return std::min(static_cast<int64_t>(total) / 64, int64_t{64} << 20);
 }
 
 }  // namespace trainer::cuda

@@ -60,6 +60,7 @@ class CudaBackend final : public Backend, private MemorySource {
   void release(std::byte* memory, int64_t bytes) noexcept override;
   void trim() override;
   int64_t free_bytes() override;
+  int64_t margin_bytes() override;
 
   /// Runs `body` with the lock held and the device current. `what` names it in an error.
   void with_device(const char* what, FunctionRef<void()> body);

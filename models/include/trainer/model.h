@@ -11,6 +11,7 @@
 #include "trainer/history.h"
 #include "trainer/layer.h"
 #include "trainer/losses.h"
+#include "trainer/memory_report.h"
 #include "trainer/metrics.h"
 #include "trainer/optimizers.h"
 #include "trainer/strategy.h"
@@ -148,6 +149,9 @@ class Model : public Layer {
   /// Prints a table of the layers with their output shapes and parameter counts, by default on stdout.
   void summary() const;
   void summary(std::ostream& out) const;
+  /// What `fit` and `predict` need on the current device for batches of that size, found without running or allocating
+  /// them. `like` gives the shapes and types of a row, where those of the model's inputs and outputs will not do.
+  MemoryReport memory_report(int64_t batch_size, const LabelledData& like = {}) const;
 
  private:
   struct State;
