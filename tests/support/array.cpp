@@ -6,6 +6,18 @@
 #include <stdexcept>
 
 namespace trainer::test {
+namespace {
+
+template <class T>
+bool same_floats(const Tensor& x, const Tensor& y) {
+  const std::vector<T> left = x.to_vector<T>();
+  const std::vector<T> right = y.to_vector<T>();
+  return std::equal(left.begin(), left.end(), right.begin(), [](T p, T q) {
+    return std::isnan(p) ? std::isnan(q) : p == q && std::signbit(p) == std::signbit(q);
+  });
+}
+
+}  // namespace
 
 Array Array::generate(const Shape& shape, const std::function<double(const Shape&)>& element) {
   Array array(shape);
@@ -63,11 +75,8 @@ bool same_bits(TensorList a, TensorList b) {
     if (!x.defined() || !y.defined()) return x.defined() == y.defined();
     if (x.shape() != y.shape() || x.dtype() != y.dtype()) return false;
     if (!is_floating(x.dtype())) return x.to_vector<int64_t>() == y.to_vector<int64_t>();
-    const std::vector<double> left = x.to_vector<double>();
-    const std::vector<double> right = y.to_vector<double>();
-    return std::equal(left.begin(), left.end(), right.begin(), [](double p, double q) {
-      return std::isnan(p) ? std::isnan(q) : p == q && std::signbit(p) == std::signbit(q);
-    });
+    // Widening float32 would flush its denormals.
+    return x.dtype() == DType::Float32 ? same_floats<float>(x, y) : same_floats<double>(x, y);
   });
 }
 
