@@ -77,7 +77,8 @@ class Operand {
 
 /// A communicator with its placement.
 struct Replicas {
-  explicit Replicas(std::vector<Device> devices, std::vector<int> counts = {}, Seconds time_limit = Seconds(60))
+  explicit Replicas(const std::vector<Device>& devices, const std::vector<int>& counts = {},
+                    Seconds time_limit = Seconds(60))
       : placement{devices, counts.empty() ? std::vector{static_cast<int>(devices.size())} : counts, time_limit},
         communicator(make_communicator(placement)) {}
 
@@ -98,6 +99,7 @@ struct Replicas {
   std::string step(const std::function<void(int)>& body) const {
     std::vector<std::string> errors(placement.devices.size());
     std::vector<std::thread> threads;
+    threads.reserve(errors.size());
     for (int local = 0; local < std::ssize(errors); ++local) {
       threads.emplace_back([&, local] {
         try {
@@ -109,7 +111,7 @@ struct Replicas {
       });
     }
     for (std::thread& thread : threads) thread.join();
-    const std::string failure = std::accumulate(errors.begin(), errors.end(), std::string());
+    std::string failure = std::accumulate(errors.begin(), errors.end(), std::string());
     try {
       communicator->end_step(failure);
     } catch (const Error& error) {

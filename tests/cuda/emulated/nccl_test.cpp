@@ -76,7 +76,7 @@ TEST_F(GpuSums, QueueNothingUnlessAllArrive) {
 }
 
 TEST_F(GpuSums, ADamagedTransferFailsThePatternTest) {
-  Replicas(gpus({0, 1}));
+  const Replicas undamaged(gpus({0, 1}));
   for (const int part : {1, 4}) {
     emulator::inject(Fault::CorruptExchange, part);
     EXPECT_TRUE(throws<DeviceError>(
