@@ -37,14 +37,18 @@ def our_workloads(bench: Path) -> list[str]:
     return list(dict.fromkeys(re.findall(r"^fit/(\w+)/", listed, re.MULTILINE)))
 
 
-def our_milliseconds(bench: Path, workload: str) -> float:
-    options = [f"--benchmark_filter=^fit/{workload}/", "--benchmark_repetitions=7", "--benchmark_format=json"]
-    rows = json.loads(output(bench, *options))["benchmarks"]
+def median_milliseconds(command: list[str | Path], name: str) -> float:
+    options = [f"--benchmark_filter=^{name}/", "--benchmark_repetitions=7", "--benchmark_format=json"]
+    rows = json.loads(output(*command, *options))["benchmarks"]
     medians = [row["ms_per_step"] for row in rows if row.get("aggregate_name") == "median"]
     if len(medians) != 1:
         errors = {row["error_message"] for row in rows if "error_message" in row}
-        sys.exit(f"fit/{workload}/ gave {len(medians)} medians, and one is needed. {' '.join(errors)}")
+        sys.exit(f"{name}/ gave {len(medians)} medians, and one is needed. {' '.join(errors)}")
     return medians[0]
+
+
+def our_milliseconds(bench: Path, workload: str) -> float:
+    return median_milliseconds([bench], f"fit/{workload}")
 
 
 def peer_milliseconds(root: Path, peers: list[str], workload: str) -> list[float]:

@@ -107,6 +107,11 @@ void replicas(benchmark::State& state, Workload (*make)()) {
   set_thread_count(0);
 }
 
+/// For an MPI launcher, whose processes must all make the same count of calls.
+void processes(benchmark::State& state, Workload (*make)()) {
+  process_count() > 1 ? time_fit(state, make()) : state.SkipWithError("it needs mpirun");
+}
+
 void invariant(benchmark::State& state, Workload (*make)()) {
   const Determinism outer = determinism();
   set_determinism(Determinism::Invariant);
@@ -124,10 +129,11 @@ void predict_one_row(benchmark::State& state, Workload (*make)()) {
 
 #define TRAINER_STEPS(function, name) \
   BENCHMARK_CAPTURE(function, name, name)->UseRealTime()->MinTime(0.3)->Unit(benchmark::kMillisecond)
-#define TRAINER_WORKLOAD(name)                   \
-  TRAINER_STEPS(fit, name);                      \
-  TRAINER_STEPS(invariant, name);                \
-  TRAINER_STEPS(replicas, name)->Arg(1)->Arg(2); \
+#define TRAINER_WORKLOAD(name)                                                                           \
+  TRAINER_STEPS(fit, name);                                                                              \
+  BENCHMARK_CAPTURE(processes, name, name)->UseRealTime()->Iterations(2)->Unit(benchmark::kMillisecond); \
+  TRAINER_STEPS(invariant, name);                                                                        \
+  TRAINER_STEPS(replicas, name)->Arg(1)->Arg(2);                                                         \
   BENCHMARK_CAPTURE(predict_one_row, name, name)->UseRealTime()->Unit(benchmark::kMicrosecond)
 
 TRAINER_WORKLOAD(lstm_embedding);

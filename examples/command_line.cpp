@@ -7,6 +7,8 @@
 
 namespace {
 
+int replicas = 0;
+
 trainer::LabelledData load(const std::string& path, int inputs) {
   const auto arrays = trainer::load_npz(path);
   trainer::LabelledData data{{}, arrays["y"]};
@@ -59,6 +61,11 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
   app.add_option("--threads", threads, "By default, every core that the process may use")->transform(decimal(1, 1024));
   std::string device;
   app.add_option("--device", device, "cpu, cuda or cuda:N. By default, a GPU where one works.");
+  app.add_option("--replicas", replicas, "GPUs, or on the CPU groups of threads, that share each batch")
+      ->transform(decimal(1, 1024));
+  std::string mode;
+  app.add_option("--determinism", mode, "By default TRAINER_DETERMINISM, or else reproducible")
+      ->check(CLI::IsMember({"fast", "reproducible", "invariant"}));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -67,6 +74,7 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
 
   try {
     if (!device.empty()) trainer::set_default_device(trainer::parse_device(device));
+    if (!mode.empty()) trainer::set_determinism(trainer::parse_determinism(mode));
     trainer::set_seed(seed);
     trainer::set_thread_count(threads);
     body();
@@ -75,6 +83,10 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
     return 1;
   }
   return 0;
+}
+
+trainer::MirroredStrategy chosen_strategy(const trainer::MirroredStrategy& otherwise) {
+  return replicas > 0 ? trainer::MirroredStrategy(replicas) : otherwise;
 }
 
 int run_example(int argc, char** argv, const Example& example) {

@@ -17,10 +17,13 @@ struct Option {
   const char* needs = nullptr;
 };
 
-/// Parses `options` with --seed, --threads and --device, and calls `body`. Returns 0, 1 after a failure, or 2 for wrong
+/// Parses `options` with those that all examples have, and calls `body`. Returns 0, 1 after a failure, or 2 for wrong
 /// usage.
 int run_program(int argc, char** argv, const char* description, const std::vector<Option>& options,
                 const std::function<void()>& body);
+
+/// That of --replicas, or `otherwise`.
+trainer::MirroredStrategy chosen_strategy(const trainer::MirroredStrategy& otherwise = trainer::MirroredStrategy(1));
 
 /// What the command line of a training example asked for.
 struct Run {

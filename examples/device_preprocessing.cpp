@@ -42,6 +42,7 @@ void train(const Run& run) {
   for (const int64_t filters : {8, 16}) x = MaxPooling2D(2)(Conv2D(filters, 3, {.activation = Activation::Relu})(x));
   const Model model(image, Dense(1, {.activation = Activation::Sigmoid})(Flatten()(x)));
   model.summary();
+  model.distribute(chosen_strategy());
   model.compile({.optimizer = Adam({.learning_rate = 0.005}), .loss = BinaryCrossentropy(), .metrics = {Accuracy()}});
 
   FitOptions options = run.options;

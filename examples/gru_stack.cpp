@@ -22,6 +22,7 @@ void train(const Run& run) {
 
   const Model model = zoo::gru_stack({.steps = x.dim(1), .features = x.dim(2)});
   model.summary();
+  model.distribute(chosen_strategy());
   model.compile({.optimizer = Adam(), .loss = BinaryCrossentropy(), .metrics = {Accuracy()}});
   model.fit(x, data.labels, run.options);
 }

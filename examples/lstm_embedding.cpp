@@ -27,6 +27,7 @@ void train(const Run& run) {
   const Model model =
       zoo::lstm_embedding({.steps = numbers.dim(1), .features = numbers.dim(2), .categories = categories});
   model.summary();
+  model.distribute(chosen_strategy());
   model.compile(
       {.optimizer = Adam(), .loss = MeanSquaredError(), .metrics = {MeanAbsoluteError(), MeanSquaredError()}});
   model.fit(data.inputs, data.labels, run.options);

@@ -24,6 +24,7 @@ void train(const Run& run) {
   const Model model =
       zoo::regularized_cnn({.image = images.shape().slice(1), .classes = classes, .activity_penalty = 1e-4});
   model.summary();
+  model.distribute(chosen_strategy());
   model.compile({.optimizer = Adam(), .loss = SparseCategoricalCrossentropy(), .metrics = {Accuracy()}});
   model.fit(images, data.labels, run.options);
 }

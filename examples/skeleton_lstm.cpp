@@ -112,18 +112,20 @@ void train(int64_t epochs, int64_t batch_size) {
     return Tensors{};
   });
 
+  const MirroredStrategy strategy = chosen_strategy();
   BatchIterator training(generate(500), batch_size);
   BatchIterator test(generate(200), batch_size);
   for (int64_t epoch = 1; epoch <= epochs; ++epoch) {
     training.restart();
     train_loss.reset();
-    for (Tensors batch = training.next(); !batch.empty(); batch = training.next()) train_step(batch);
+    for (Tensors batch = training.next(); !batch.empty(); batch = training.next()) strategy.run(train_step, batch);
 
     const NoGrad no_grad;
     test.restart();
     test_accuracy.reset();
     for (Tensors batch = test.next(); !batch.empty(); batch = test.next())
       test_accuracy.update(batch[1], model(batch[0]));
+    if (process_rank() != 0) continue;
     std::printf("Epoch %ld  loss %.4f  test accuracy %.4f\n", epoch, train_loss.result(), test_accuracy.result());
   }
 }

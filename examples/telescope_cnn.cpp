@@ -62,6 +62,7 @@ void write_folders(const Folders& folders) {
 Model make_model(const Shape& image, DataFormat format) {
   Model model = zoo::telescope_cnn({.image = image, .data_format = format});
   model.summary();
+  model.distribute(chosen_strategy());
   model.compile({.optimizer = Adam(), .loss = BinaryCrossentropy(), .metrics = {Accuracy(), Precision(), Recall()}});
   return model;
 }

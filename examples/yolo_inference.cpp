@@ -28,7 +28,8 @@ void run(const Tensor& images, const std::string& weights, int64_t passes) {
   }
   const Model model = zoo::yolo_v3();
   if (!weights.empty()) model.load_weights(weights);
-  std::printf("YOLOv3 has %ld parameters\n", model.count_params());
+  model.distribute(chosen_strategy());
+  if (process_rank() == 0) std::printf("YOLOv3 has %ld parameters\n", model.count_params());
 
   std::vector<std::vector<float>> first_results;
   for (int64_t pass = 1; pass <= passes; ++pass) {
@@ -43,6 +44,7 @@ void run(const Tensor& images, const std::string& weights, int64_t passes) {
       }
     }
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    if (process_rank() != 0) continue;
     std::printf("Pass %ld  %.0f ms an image  finite, the same bits  %ld bytes in use\n", pass,
                 time.count() / static_cast<double>(images.dim(0)), memory_use().in_use);
   }

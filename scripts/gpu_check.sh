@@ -229,7 +229,7 @@ main() {
   ((status != skipped)) || return $skipped
   record_status start-up $status "FAILED to finish in time"
   run_nccl
-  for program in ops cuda core models; do run_tests "${program}_tests"; done
+  for program in ops cuda core models replicas; do run_tests "${program}_tests"; done
   run_examples
   run_sanitizer
   run_benchmarks

@@ -16,7 +16,7 @@ function(trainer_add_device_program name folder)
 endfunction()
 
 trainer_add_device_program(cuda device)
-set(device_programs core ops models cuda)
+set(device_programs core ops models replicas cuda)
 
 if(TARGET trainer_cuda)
   foreach(program ${device_programs})
@@ -53,3 +53,4 @@ foreach(program ${device_programs} cuda_runtime)
   set_tests_properties(${program}_emulated PROPERTIES LABELS emulated
                        ENVIRONMENT "TRAINER_DEVICE=cuda;TRAINER_CUDA_LIBRARY=$<TARGET_FILE:trainer_cuda_emulated>")
 endforeach()
+set_property(TEST replicas_emulated APPEND PROPERTY ENVIRONMENT CUDA_EMULATOR=devices=4)

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tests/programs/program_test.h"
+#include "tests/support/launch.h"
 
 namespace trainer::test {
 namespace {
@@ -84,6 +85,30 @@ TEST_F(Examples, DevicePreprocessingLearnsFromRawFrames) {
   ASSERT_EQ(run("device_preprocessing --epochs 3 --history history.jsonl"), 0) << errors_;
   EXPECT_GT(std::stod(field(2, "accuracy")), 0.9);
   EXPECT_TRUE(fails(1, "device_preprocessing --data telescope_cnn.npz", "needs (rows, height, width)"));
+}
+
+TEST_F(Examples, MirroredGruGivesTheSameLossesOnAnyReplicas) {
+  const std::string command = "mirrored_gru --rows 8 --batch-size 4 --epochs 2";
+  ASSERT_EQ(run(command), 0) << errors_;
+  const std::string alone = output_;
+  EXPECT_NE(alone.find("Own step, epoch 2"), std::string::npos);
+  ASSERT_EQ(run(command + " --replicas 3"), 0) << errors_;
+  EXPECT_EQ(output_, alone);
+  if (const auto launched = launch_command(2, "'" TRAINER_BIN_DIR "'/" + command)) {
+    ASSERT_EQ(std::system((*launched + " >" + folder_ / "stdout" + " 2>/dev/null").c_str()), 0);
+    EXPECT_EQ(read("stdout"), alone);
+  }
+}
+
+TEST_F(Examples, HaveTheSameBitsOnAnyReplicasUnderInvariant) {
+  std::set<std::string> losses;
+  for (const std::string replicas : {"1", "3"}) {
+    ASSERT_EQ(run("lstm_embedding --epochs 2 --determinism invariant --history history.jsonl --replicas " + replicas),
+              0)
+        << errors_;
+    losses.insert(field(1, "loss"));
+  }
+  EXPECT_EQ(losses.size(), 1U);
 }
 
 TEST_F(Examples, YoloRepeatsItsBitsInFlatMemory) {
