@@ -53,7 +53,7 @@ INSTANTIATE_TEST_SUITE_P(Of, NanGuard, testing::Values(NAN, INFINITY));
 TEST_P(NanGuard, NamesTheRowsOfAnInput) {
   spoil(x_, 9);
   spoil(x_, 11);
-  EXPECT_TRUE(stops_at_step_3(Dense(4), {"epoch 1, step 3", word(), "the input 'x', rows 9, 11 of the data"}));
+  EXPECT_TRUE(stops_at_step_3(LeakyReLU(0.1), {"epoch 1, step 3", word(), "the input 'x', rows 9, 11 of the data"}));
 }
 
 TEST_P(NanGuard, NamesTheRowOfALabelInShuffledData) {
@@ -71,7 +71,7 @@ TEST_P(NanGuard, NamesTheRowOfALabelInShuffledData) {
 
 TEST_P(NanGuard, NamesAWeight) {
   const Model model = model_with(ReLU());
-  spoil(model.weights()[0], 1);
+  spoil(model.weights()[0].detach(), 1);
   EXPECT_TRUE(
       throws<NonFiniteError>([&] { model.fit(x_, y_, in_order_); }, {"step 1", "first/kernel", "Dense 'first'"}));
 }
