@@ -20,3 +20,6 @@ target_link_libraries(trainer_streaming PRIVATE trainer)
 
 add_executable(trainer_load_csv load_csv.cpp)
 target_link_libraries(trainer_load_csv PRIVATE trainer)
+
+add_executable(trainer_soak soak.cpp)
+target_link_libraries(trainer_soak PRIVATE trainer)
