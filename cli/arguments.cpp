@@ -157,6 +157,8 @@ void add_fit_options(CLI::App* fit, Arguments& arguments) {
   fit->add_option("--patience", arguments.patience,
                   "Stop after this many epochs without a lower validation loss (or loss), and keep the best weights")
       ->transform(whole_number(0));
+  fit->add_option("--max-skipped", arguments.max_skipped, "Batches of each epoch that may be left out for a NaN")
+      ->transform(whole_number(0));
   fit->add_option("--optimizer", arguments.optimizer,
                   "adam, adamw, rmsprop or sgd, in place of the file's and its state");
   fit->add_option("--learning-rate", arguments.learning_rate, "In place of the optimizer's");

@@ -38,6 +38,7 @@ struct Arguments {
   Paths validation;
   double validation_split = 0;
   std::optional<int64_t> patience;
+  int64_t max_skipped = 0;
   std::string optimizer;
   std::optional<double> learning_rate;
   std::string loss;

@@ -148,6 +148,7 @@ void run_fit(const Arguments& arguments) {
   if (!arguments.out.ends_with(".keras")) throw WrongUsage("--out must end in .keras");
   check_output("--out", arguments.out, data_paths(arguments));
   FitOptions options{.epochs = arguments.epochs, .batch_size = arguments.batch_size, .shuffle = !arguments.no_shuffle};
+  options.max_skipped_batches = arguments.max_skipped;
   if (!arguments.history.empty()) {
     check_output("--history", arguments.history, data_paths(arguments, {arguments.model, arguments.out}));
     options.callbacks.push_back(JSONLogger(arguments.history));

@@ -118,7 +118,5 @@ void write_predictions(const Paths& paths, const Model& model, const Tensors& ou
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!is_csv) save_npy(paths[i], outputs[i]);
     note("Wrote " + to_string(outputs[i].shape()) + " to " + paths[is_csv ? 0 : i]);
-    if (const auto bad = sum(logical_not(isfinite(outputs[i]))).item<int64_t>(); bad > 0)
-      note("warning: " + std::to_string(bad) + " of those values are NaN or infinite. Look for NaN in the data.");
   }
 }
