@@ -119,13 +119,14 @@ Data read_table(const Request& request) {
 
   const std::optional<int64_t> window = request.arguments.window;
   if (window) data.dataset = table.windows(*window, data.tensors.inputs, data.tensors.labels);
+  const std::vector<int64_t> line_of = table.lines();
   if (!request.arguments.is_labelled()) {
     std::vector<int64_t> lines = table.run_starts(window.value_or(1));
-    for (int64_t& row : lines) row = table.lines()[row + window.value_or(1) - 1];
+    for (int64_t& row : lines) row = line_of[row + window.value_or(1) - 1];
     data.origins = {window ? "after_line" : "line", Tensor({std::ssize(lines)}, lines)};
   }
-  data.origin_of = [lines = table.lines(), path, window](int64_t row) {
-    return (window ? "the window from line " : "line ") + std::to_string(lines.at(row)) + " of " + path;
+  data.origin_of = [line_of, path, window](int64_t row) {
+    return (window ? "the window from line " : "line ") + std::to_string(line_of.at(row)) + " of " + path;
   };
   note("Read " + std::to_string(table.rows()) + " rows of " + path +
        (table.dropped_rows() > 0 ? " and dropped " + std::to_string(table.dropped_rows()) : "") +

@@ -3,65 +3,16 @@
 #include <unordered_map>
 
 #include "core/fail.h"
+#include "data/csv/sorted_words.h"
 #include "data/csv/text.h"
 
 namespace trainer::csv {
 namespace {
 
-constexpr uint64_t kQuietNaN = uint64_t{0x7FF8} << 48;
 /// A column with more categories holds names or free text, where near twins are no sign of a slip.
 constexpr size_t kMostKeywords = 1000;
 
 }  // namespace
-
-Rules::Rules(const CsvOptions& given, const Layout& found)
-    : options(given), layout(found), format{given.decimal, given.thousands} {
-  if (!format.decimal && format.thousands == ',') format.decimal = '.';
-  if (!format.decimal && format.thousands == '.') format.decimal = ',';
-  for (const std::string& marker : options.missing_markers) {
-    std::optional<Number> number = read_number(marker, format);
-    if (!number) number = read_number(marker);
-    if (number) marker_values.push_back(number->value);
-  }
-}
-
-double Column::add(std::string_view cell, int64_t line) {
-  if (!is_declared_text_ && known_ == nullptr) {
-    if (const auto number = read_number(cell, rules_.format); number && !rules_.is_marker(number->value)) {
-      ++numbers_;
-      if (const auto mark = static_cast<unsigned>(number->mark); (marks_seen_ >> mark & 1U) == 0) {
-        marks_seen_ |= 1U << mark;
-        marks_[mark] = {cell, line};
-      }
-      return number->value;
-    }
-  }
-  return std::bit_cast<double>(kQuietNaN | intern(cell, line));
-}
-
-uint32_t Column::intern(std::string_view cell, int64_t line) {
-  const auto slot_for = [&](uint32_t hash, const auto& matches) -> Slot& {
-    size_t place = hash & (slots_.size() - 1);
-    while (slots_[place].word_plus_one != 0 && !matches(slots_[place])) place = (place + 1) & (slots_.size() - 1);
-    return slots_[place];
-  };
-  if (2 * words_.size() >= slots_.size()) {
-    std::vector<Slot> old(std::max<size_t>(4, 4 * slots_.size()));
-    old.swap(slots_);
-    for (const Slot& slot : old) {
-      if (slot.word_plus_one != 0) slot_for(slot.hash, [](const Slot&) { return false; }) = slot;
-    }
-  }
-  const auto hash = static_cast<uint32_t>(std::hash<std::string_view>()(cell));
-  Slot& slot = slot_for(
-      hash, [&](const Slot& other) { return other.hash == hash && words_[other.word_plus_one - 1].text == cell; });
-  if (slot.word_plus_one == 0) {
-    words_.push_back({cell, line});
-    slot = {hash, static_cast<uint32_t>(words_.size())};
-  }
-  ++words_[slot.word_plus_one - 1].count;
-  return slot.word_plus_one - 1;
-}
 
 void Column::fail_at(const Sighting& cell, const std::string& problem) const {
   fail<FileError>("line {}, column {}: {} {}", cell.line, shown(name_),
@@ -84,15 +35,27 @@ bool Column::is_missing(std::string_view word) const {
   return !is_declared_text_ && is_missing_word(word) && (known_ == nullptr || !has(*known_));
 }
 
-void Column::settle() {
-  slots_ = std::vector<Slot>();
+bool Column::is_empty() const {
+  return numbers_ == 0 &&
+         std::all_of(words_.begin(), words_.end(), [](const Sighting& word) { return word.text.empty(); });
+}
+
+void Column::settle(const std::vector<const Cells*>& pieces) {
+  size_t count = 0;
+  for (const Cells* piece : pieces) count += piece->words.size();
+  words_.reserve(count);
+  for (const Cells* piece : pieces) {
+    numbers_ += piece->numbers;
+    words_.insert(words_.end(), piece->words.begin(), piece->words.end());
+    for (size_t i = 0; i < marks_.size(); ++i) marks_[i] = marks_[i].line != 0 ? marks_[i] : piece->marks[i];
+  }
   Words text;
   Words missing;
   for (uint32_t word = 0; word < words_.size(); ++word)
     (is_missing(words_[word].text) ? missing : text).push_back(word);
-  is_text_ = is_declared_text_ || known_ != nullptr || !text.empty();
+  is_text_ = must_be_text() || !text.empty();
   values_.assign(words_.size(), NAN);
-  if (!is_declared_text_ && known_ == nullptr) {
+  if (!must_be_text()) {
     check_kind(text);
     check_marks();
     check_twins(text);
@@ -132,7 +95,8 @@ void Column::check_kind(const Words& text) const {
   const Sighting& number = *std::min_element(marks_.begin(), marks_.end(), [](const Sighting& a, const Sighting& b) {
     return static_cast<uint64_t>(a.line - 1) < static_cast<uint64_t>(b.line - 1);
   });
-  if (words > numbers_ && text.size() > 1)
+  const auto differs = [&](uint32_t word) { return words_[word].text != first.text; };
+  if (words > numbers_ && std::any_of(text.begin(), text.end(), differs))
     fail_at(number, fmt::format("is a number among {} cells of text. {}", words, as_text));
   fail_at(first,
           fmt::format("is not a finite number, as {} other cells are. If it stands for a missing value give {}, or "
@@ -165,18 +129,22 @@ void Column::check_marks() const {
 }
 
 void Column::check_twins(const Words& text) const {
-  if (text.size() > kMostKeywords) return;
-  std::unordered_map<std::string, uint32_t> seen;
-  for (const uint32_t word : text) {
-    std::string key = folded(words_[word].text);
+  std::unordered_map<std::string, const Sighting*> seen;
+  std::pair<const Sighting*, const Sighting*> twins;
+  for (const uint32_t place : text) {
+    const Sighting& word = words_[place];
+    std::string key = folded(word.text);
     if (key.ends_with('.')) key.pop_back();
-    const Sighting& earlier = words_[seen.try_emplace(key, word).first->second];
-    if (earlier.line == words_[word].line || composed(earlier.text) == composed(words_[word].text)) continue;
-    fail_at(words_[word],
-            fmt::format("looks like {} on line {}, but is spelled otherwise. Spell them alike, or to keep "
-                        "them apart give {}.",
-                        shown(earlier.text), earlier.line, option("text_columns", name_)));
+    const Sighting* earlier = seen.try_emplace(key, &word).first->second;
+    if (seen.size() > kMostKeywords) return;
+    if (twins.first == nullptr && earlier->text != word.text && composed(earlier->text) != composed(word.text))
+      twins = {earlier, &word};
   }
+  if (twins.first == nullptr) return;
+  fail_at(*twins.second,
+          fmt::format(
+              "looks like {} on line {}, but is spelled otherwise. Spell them alike, or to keep them apart give {}.",
+              shown(twins.first->text), twins.first->line, option("text_columns", name_)));
 }
 
 void Column::settle_missing(const Words& missing) {
@@ -197,7 +165,7 @@ void Column::settle_missing(const Words& missing) {
                   may_be_category ? fmt::format(" If it is a category, give {}.", option("text_columns", name_)) : ""));
 }
 
-void Column::settle_text(const Words& text) {
+void Column::settle_text(Words& text) {
   const CsvOptions& options = rules_.options;
   if (options.vocabulary && known_ == nullptr && options.unseen != Unseen::Add) {
     fail_at(words_[text[0]], fmt::format("is text, but the vocabulary has no such column, so the model was not trained "
@@ -207,60 +175,47 @@ void Column::settle_text(const Words& text) {
   const std::string advice =
       fmt::format("is not UTF-8. Name the file's encoding, as in {}.", option("encoding", "Windows-1252"));
   if (!composed(name_)) fail<FileError>("the name {} {}", shown(name_), advice);
-  std::unordered_map<std::string_view, size_t> ids;
-  if (known_ != nullptr) {
-    categories_ = *known_;
-    for (const std::string& category : *known_) ids.emplace(category, ids.size());
-    if (ids.size() != known_->size()) fail<FileError>("the vocabulary lists a category of {} twice", shown(name_));
-  }
-
-  std::vector<std::pair<std::string, uint32_t>> unseen;
-  if (known_ == nullptr) unseen.reserve(text.size());
   for (const uint32_t word : text) {
+    if (is_ascii(words_[word].text)) continue;
     std::optional<std::string> category = composed(words_[word].text);
     if (!category) fail_at(words_[word], advice);
-    if (const auto found = ids.find(*category); found != ids.end()) {
-      values_[word] = static_cast<double>(found->second);
-    } else if (known_ == nullptr || options.unseen == Unseen::Add) {
-      unseen.emplace_back(std::move(*category), word);
-    } else if (options.unseen == Unseen::Error) {
-      std::string list;
-      for (size_t id = 0; id < std::min<size_t>(known_->size(), 20); ++id)
-        list += (id == 0 ? "" : ", ") + shown((*known_)[id]);
-      fail_at(words_[word],
-              fmt::format("is not among the vocabulary's {} categories: {}{}. To leave out such rows give {}, "
-                          "or for a new id {}.",
-                          known_->size(), list, known_->size() > 20 ? ", ..." : "", option("unseen", "drop"),
-                          option("unseen", "add")));
-    }
+    if (*category != words_[word].text) words_[word].text = respelled_.emplace_front(std::move(*category));
   }
+  if (known_ == nullptr) return add_categories(text);
 
-  // Sorting keys of the first bytes in which they differ moves little, and seldom looks at the text.
-  struct Key {
-    uint64_t bytes;
-    size_t place;
-  };
-  size_t shared = unseen.empty() ? 0 : unseen[0].first.size();
-  for (const auto& [category, word] : unseen)
-    shared = std::mismatch(category.begin(), category.end(), unseen[0].first.begin(), unseen[0].first.begin() + shared)
-                 .first -
-             category.begin();
-  std::vector<Key> keys(unseen.size());
-  for (size_t place = 0; place < keys.size(); ++place) {
-    const std::string& category = unseen[place].first;
-    keys[place].place = place;
-    for (size_t i = shared; i < shared + 8; ++i)
-      keys[place].bytes = keys[place].bytes << 8U | (i < category.size() ? static_cast<uint8_t>(category[i]) : 0);
-  }
-  const auto precedes = [&](const Key& a, const Key& b) {
-    return a.bytes != b.bytes ? a.bytes < b.bytes : unseen[a.place].first < unseen[b.place].first;
-  };
-  if (!std::is_sorted(keys.begin(), keys.end(), precedes)) std::sort(keys.begin(), keys.end(), precedes);
+  categories_ = *known_;
+  std::unordered_map<std::string_view, size_t> ids;
+  for (const std::string& category : *known_) ids.emplace(category, ids.size());
+  if (ids.size() != known_->size()) fail<FileError>("the vocabulary lists a category of {} twice", shown(name_));
+  std::erase_if(text, [&](uint32_t word) {
+    const auto found = ids.find(words_[word].text);
+    if (found != ids.end()) values_[word] = static_cast<double>(found->second);
+    return found != ids.end();
+  });
+  if (options.unseen == Unseen::Add) return add_categories(text);
+  if (options.unseen == Unseen::Drop || text.empty()) return;
+  constexpr size_t kMostListed = 20;
+  std::string list;
+  for (size_t id = 0; id < std::min(known_->size(), kMostListed); ++id)
+    list += (id == 0 ? "" : ", ") + shown((*known_)[id]);
+  fail_at(words_[text[0]],
+          fmt::format(
+              "is not among the vocabulary's {} categories: {}{}. To leave out such rows give {}, or for a new id {}.",
+              known_->size(), list, known_->size() > kMostListed ? ", ..." : "", option("unseen", "drop"),
+              option("unseen", "add")));
+}
+
+void Column::add_categories(const Words& words) {
+  const LargeVector<SortKey> keys = sorted_words(words_, words);
   categories_.reserve(categories_.size() + keys.size());
-  for (const Key& key : keys) {
-    auto& [category, word] = unseen[key.place];
-    if (categories_.empty() || categories_.back() != category) categories_.push_back(std::move(category));
-    values_[word] = static_cast<double>(categories_.size() - 1);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    // In this order the words lie all over the memory.
+    if (i + 32 < keys.size()) {
+      __builtin_prefetch(&words_[keys[i + 32].word]);
+      __builtin_prefetch(words_[keys[i + 16].word].text.data());
+    }
+    if (!keys[i].repeats) categories_.emplace_back(words_[keys[i].word].text);
+    values_[keys[i].word] = static_cast<double>(categories_.size() - 1);
   }
 }
 

@@ -26,8 +26,8 @@ size_t numbers_in(const Record& record) { return std::count_if(record.cells.begi
 
 /// The first records that are not blank, as one separator splits them.
 struct Sample {
-  Sample(std::string_view text, char mark, const CsvOptions& options)
-      : separator(mark), reader(text, mark, options.header_line.value_or(0), options) {
+  Sample(const Text& text, char mark, const CsvOptions& options)
+      : separator(mark), reader(text, text.find_line(options.header_line.value_or(0)), mark, options) {
     for (size_t bytes = 0;
          records.size() < kMostSampled && (records.size() < kLeastSampled || bytes < kEnoughSampledBytes);) {
       if (!reader.next(last) || last.fault != Record::Fault::None) break;
@@ -53,7 +53,7 @@ struct Sample {
   size_t agreeing = 0;
 };
 
-std::unique_ptr<Sample> best_sample(std::string_view text, const CsvOptions& options) {
+std::unique_ptr<Sample> best_sample(const Text& text, const CsvOptions& options) {
   if (options.separator) return std::make_unique<Sample>(text, *options.separator, options);
   auto best = std::make_unique<Sample>(text, kNoSeparator, options);
   for (const char separator : {'\t', ';', ',', '|', ' '}) {
@@ -281,7 +281,7 @@ class Survey {
 
 }  // namespace
 
-Layout find_layout(std::string_view text, const CsvOptions& options) {
+Layout find_layout(const Text& text, const CsvOptions& options) {
   const std::unique_ptr<Sample> sample = best_sample(text, options);
   sample->last.check(options);
   if (const int64_t line = options.header_line.value_or(0);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
+#include "data/csv/file.h"
 #include "data/csv/names.h"
 #include "trainer/csv.h"
 
@@ -13,7 +13,7 @@ struct Layout {
   char separator = ',';
   /// 0 if there is none.
   int64_t header_line = 0;
-  /// The data starts here, or after blank lines from here.
+  /// Where the rows start.
   int64_t first_line = 1;
   Names names;
   /// A row has one of these counts of fields: a header and its rows may differ in separators at the end.
@@ -24,7 +24,7 @@ struct Layout {
   bool has_decimal_comma = false;
 };
 
-/// `text` ends in '\n'. Throws a FileError if it has no table or is ambiguous.
-Layout find_layout(std::string_view text, const CsvOptions& options);
+/// Throws a FileError if it has no table or is ambiguous.
+Layout find_layout(const Text& text, const CsvOptions& options);
 
 }  // namespace trainer::csv

@@ -1,15 +1,10 @@
-// One pass puts the wanted cells in a row-major matrix. Each column then settles what its words mean, and a second pass
-// puts that in and closes up the dropped rows.
+// Threads put the wanted cells of each piece of the file in a row-major matrix. Each column then settles what its words
+// mean, and a second pass puts that in and closes up the dropped rows. No result depends on the pieces.
 
 #include <algorithm>
-#include <utility>
 
 #include "core/fail.h"
-#include "core/own_threads.h"
-#include "core/parallel.h"
-#include "data/csv/column.h"
-#include "data/csv/records.h"
-#include "data/csv/table.h"
+#include "data/csv/piece.h"
 #include "data/csv/text.h"
 
 namespace trainer {
@@ -33,33 +28,28 @@ void check_options(const CsvOptions& options) {
   if (std::isnan(options.fill_value)) fail<UsageError>("the value to fill in cannot be NaN");
 }
 
-/// Cuts off the footer, and ends the last line. Returns whether the file had ended it.
-bool trim_end(std::string& text, int64_t footer_lines) {
-  const auto last_line = [&] { return text.find_last_of("\r\n", text.find_last_not_of(" \t\r\n,;")) + 1; };
-  for (; footer_lines > 0 && !text.empty(); --footer_lines)
-    text.resize(text.find_first_not_of(" \t\r\n,;") == std::string::npos ? 0 : last_line());
-  const bool was_ended = text.ends_with('\n') || text.ends_with('\r');
-  if (!text.ends_with('\n')) text += '\n';
-  return was_ended;
-}
-
 class Loader {
  public:
   Loader(const std::string& path, const CsvOptions& options, CsvTable::State& table)
       : options_(options),
         table_(table),
-        text_(read_text(path, options)),
-        was_ended_(trim_end(text_, options.footer_lines.value_or(0))),
+        text_(path, options),
         layout_(find_layout(text_, options)),
         rules_(options, layout_),
-        records_(text_, layout_.separator, layout_.first_line, options) {}
+        start_(text_.find_line(layout_.first_line)),
+        workers_(workers_for(text_.end() - start_.byte)) {}
 
   void load() {
     table_.names = std::move(layout_.names);
     choose_columns();
-    read_rows();
+    read_pieces();
+    const auto last =
+        std::find_if(pieces_.rbegin(), pieces_.rend(), [](const auto& piece) { return piece->last_row().line != 0; });
+    if (last == pieces_.rend())
+      fail<FileError>("it has no rows with {} fields below line {}", layout_.fields, layout_.first_line - 1);
+    if (!options_.footer_lines) check_not_total((*last)->last_row());
     settle_columns();
-    put_in_words();
+    finish_pieces();
   }
 
  private:
@@ -80,89 +70,53 @@ class Loader {
       }
     }
     for (size_t field = 0; field < names.size(); ++field) {
-      if (names.is_named(field) || layout_.header_line == 0) least_fields_ = field + 1;
       if (options_.columns.empty() ? layout_.header_line != 0 && !names.is_named(field) : !wanted[field]) continue;
       table_.columns.push_back({field});
+      fields_.push_back(field);
       columns_.emplace_back(rules_, names[field], is_text[field], known[field]);
     }
   }
 
-  void read_rows() {
-    const size_t most_rows = std::min<size_t>(std::count(text_.begin(), text_.end(), '\n'),
-                                              text_.size() / std::max<size_t>(least_fields_, 1));
-    table_.values.reserve(most_rows * columns_.size());
-    table_.lines.reserve(most_rows);
-    Record record;
-    Record last;
-    std::vector<double> row(columns_.size());
-    bool follows_gap = false;
-    const auto add = [&](const Record& each) {
-      for (size_t i = 0; i < row.size(); ++i) {
-        const size_t field = table_.columns[i].field;
-        row[i] = columns_[i].add(field < each.cells.size() ? each.cells[field] : "", each.line);
-      }
-      table_.values.insert(table_.values.end(), row.begin(), row.end());
-      table_.lines.push_back(each.line);
-      table_.follows_gap.push_back(std::exchange(follows_gap, false));
-    };
-    int64_t first_blank = 0;
-    while (records_.next(record)) {
-      record.check(options_);
-      follows_gap = follows_gap || record.follows_skipped_line;
-      if (record.width() == 0) {
-        if (first_blank == 0) first_blank = record.line;
-        continue;
-      }
-      // With one column, a blank line between rows is how a missing value is saved.
-      if (first_blank != 0 && layout_.fields == 1 && !table_.lines.empty()) {
-        for (Record blank{.cells = {}, .text = {}, .line = first_blank}; blank.line < record.line; ++blank.line)
-          add(blank);
-      }
-      first_blank = 0;
-      if (!fits(record)) {
-        follows_gap = true;
-        ++table_.dropped_rows;
-        continue;
-      }
-      add(record);
-      std::swap(record, last);
+  std::unique_ptr<Piece> read_piece(Place start, const char* stop, int64_t lines) const {
+    std::vector<Cells> cells;
+    cells.reserve(columns_.size());
+    for (const Column& column : columns_) cells.emplace_back(column.must_be_text());
+    auto piece = std::make_unique<Piece>(text_, rules_, fields_, std::move(cells), start);
+    piece->read(stop, lines);
+    return piece;
+  }
+
+  void read_pieces() {
+    const int64_t bytes = text_.end() - start_.byte;
+    const int64_t count =
+        std::clamp<int64_t>(bytes / (sizeof(Cells) * (columns_.size() + 1)), 1, workers_ == 1 ? 1 : 2 * workers_);
+    std::vector<Place> starts(count + 1, start_);
+    for (int64_t i = 1; i <= count; ++i) starts[i].byte = text_.next_line(start_.byte + bytes * i / count);
+    std::vector<int64_t> lines(count);
+    run_tasks(workers_, count, [&](int64_t i) { lines[i] = count_lines(starts[i].byte, starts[i + 1].byte); });
+    for (int64_t i = 0; i < count; ++i) starts[i + 1].line = starts[i].line + lines[i];
+    pieces_.resize(count);
+    run_tasks(workers_, count, [&](int64_t i) { pieces_[i] = read_piece(starts[i], starts[i + 1].byte, lines[i]); });
+    for (int64_t i = 0; i < count; ++i) {
+      // The line break before it was in quotes.
+      if (i > 0 && pieces_[i - 1]->end().byte != starts[i].byte)
+        pieces_[i] = read_piece(pieces_[i - 1]->end(), starts[i + 1].byte, lines[i]);
+      pieces_[i]->check();
     }
-    if (table_.lines.empty() && table_.dropped_rows == 0)
-      fail<FileError>("it has a header on line {}, but no rows below it", layout_.header_line);
-    if (table_.lines.size() > 1 && !options_.footer_lines) check_not_total(last);
   }
 
-  /// False for a row to drop.
-  bool fits(const Record& record) const {
-    const size_t fields = record.cells.size();
-    if (fields == layout_.fields || (fields == layout_.header_fields && record.width() <= least_fields_)) return true;
-    const char* end = record.text.data() + record.text.size();
-    const bool is_last = text_.find_first_not_of(" \t\r\n,;", end - text_.data()) == std::string::npos;
-    const bool is_short = fields < layout_.fields;
-    if (is_short && options_.missing == Missing::Drop && (was_ended_ || !is_last)) return false;
-    const std::string skip = spelled(options_, "skip_lines", std::to_string(record.line));
-    const std::string advice = is_short && is_last ? "The file may be cut off. To leave out its last line, give " +
-                                                         spelled(options_, "footer_lines",
-                                                                 std::to_string(options_.footer_lines.value_or(0) + 1))
-                               : is_short ? fmt::format("To leave it out give {}, or for all short rows {}", skip,
-                                                        spelled(options_, "missing", "drop"))
-                                          : fmt::format(
-                                                "A field that holds the separator needs quotes. To leave out the line "
-                                                "give {}, or if it is the header {}",
-                                                skip, spelled(options_, "header_line", std::to_string(record.line)));
-    fail<FileError>("line {}, {}, has {} field{}, but the table has {}. {}.", record.line, shown(record.text), fields,
-                    fields == 1 ? "" : "s", layout_.fields, advice);
-  }
-
-  void check_not_total(const Record& last) const {
+  void check_not_total(const Record& row) const {
     static constexpr auto kWords = std::to_array<std::string_view>(
         {"total", "totals", "grandtotal", "sum", "average", "mean", "summe", "gesamt", "totale", "totaal", "somme"});
+    Records again(text_, {row.text.data(), row.line}, layout_.separator, options_);
+    Record last;
+    if (row.text.data() == start_.byte || !again.next(last) || last.width() == 0) return;
     const std::string_view first =
         *std::find_if(last.cells.begin(), last.cells.end(), [](auto cell) { return !cell.empty(); });
     std::string key = folded(first);
     if (key.ends_with(':')) key.pop_back();
     if (std::find(kWords.begin(), kWords.end(), key) == kWords.end()) return;
-    Records earlier(text_, layout_.separator, layout_.first_line, options_);
+    Records earlier(text_, start_, layout_.separator, options_);
     for (Record record; earlier.next(record) && record.line < last.line;) {
       if (std::find(record.cells.begin(), record.cells.end(), first) != record.cells.end()) return;
     }
@@ -171,11 +125,12 @@ class Loader {
   }
 
   void settle_columns() {
-    if (table_.lines.empty()) return;
-    const int workers = text_.size() > size_t{1} << 20 ? OwnThreads::workers() : 1;
-    parallel_for(workers, std::ssize(columns_), [&](int64_t i, int /*worker*/) {
+    run_tasks(workers_, std::ssize(columns_), [&](int64_t i) {
+      std::vector<const Cells*> cells;
+      cells.reserve(pieces_.size());
+      for (const auto& piece : pieces_) cells.push_back(&piece->cells(i));
       try {
-        columns_[i].settle();
+        columns_[i].settle(cells);
       } catch (const FileError& error) {
         table_.columns[i].problem = error.what();
       }
@@ -191,44 +146,40 @@ class Loader {
     }
   }
 
-  void put_in_words() {
-    const size_t width = columns_.size();
-    std::vector<size_t> with_words;
-    for (size_t i = 0; i < width; ++i) {
-      if (table_.columns[i].problem.empty() && columns_[i].has_words()) with_words.push_back(i);
+  void finish_pieces() {
+    std::vector word_values(pieces_.size(), std::vector<const double*>(columns_.size()));
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (!table_.columns[i].problem.empty()) continue;
+      const double* values = columns_[i].word_values().data();
+      for (size_t piece = 0; piece < pieces_.size(); values += pieces_[piece++]->cells(i).words.size())
+        word_values[piece][i] = values;
     }
-    size_t kept = 0;
-    bool follows_gap = false;
-    for (size_t row = 0; row < table_.lines.size(); ++row) {
-      double* values = table_.values.data() + row * width;
-      bool is_dropped = false;
-      for (const size_t i : with_words) {
-        values[i] = columns_[i].value(values[i]);
-        is_dropped = is_dropped || std::isnan(values[i]);
-      }
-      follows_gap = follows_gap || is_dropped || table_.follows_gap[row];
-      if (is_dropped) continue;
-      if (kept != row) std::copy_n(values, width, table_.values.data() + kept * width);
-      table_.lines[kept] = table_.lines[row];
-      table_.follows_gap[kept++] = std::exchange(follows_gap, false);
+    table_.parts.resize(pieces_.size());
+    run_tasks(workers_, std::ssize(pieces_), [&](int64_t i) {
+      table_.parts[i] = pieces_[i]->finish(word_values[i]);
+      pieces_[i] = nullptr;
+    });
+    table_.gaps = options_.skip_lines;
+    for (const Rows& part : table_.parts) {
+      table_.rows += part.count;
+      table_.dropped_rows += std::ssize(part.dropped_lines);
+      table_.gaps.insert(table_.gaps.end(), part.dropped_lines.begin(), part.dropped_lines.end());
     }
-    table_.dropped_rows += static_cast<int64_t>(table_.lines.size() - kept);
-    if (kept == 0) fail<FileError>("all of its {} rows were dropped. Ask for fewer columns.", table_.dropped_rows);
-    table_.values.resize(kept * width);
-    table_.lines.resize(kept);
-    table_.follows_gap.resize(kept);
+    std::sort(table_.gaps.begin(), table_.gaps.end());
+    if (table_.rows == 0)
+      fail<FileError>("all of its {} rows were dropped. Ask for fewer columns.", table_.dropped_rows);
   }
 
   const CsvOptions& options_;
   CsvTable::State& table_;
-  std::string text_;
-  bool was_ended_;
+  Text text_;
   Layout layout_;
   Rules rules_;
-  Records records_;
+  Place start_;
+  int workers_;
   std::vector<Column> columns_;
-  /// Up to the last column with a name.
-  size_t least_fields_ = 0;
+  std::vector<size_t> fields_;
+  std::vector<std::unique_ptr<Piece>> pieces_;
   /// By field. The given vocabulary may spell a name otherwise than the file.
   std::map<size_t, std::string> vocabulary_keys_;
 };

@@ -16,38 +16,29 @@ constexpr std::array<std::string_view, 2> kNoBreakSpaces = {"\u00A0", "\u202F"};
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
 size_t leading_digits(std::string_view text) {
-  return std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
+  size_t count = 0;
+  while (count < text.size() && is_digit(text[count])) ++count;
+  return count;
 }
 
-std::optional<Number> read_plain(std::string_view cell, std::optional<char> decimal) {
+[[gnu::flatten]] bool read_plain(std::string_view cell, const NumberFormat& format, Number& number) {
   const char* end = cell.data() + cell.size();
-  const bool negative = cell[0] == '-';
-  const char* first = cell.data() + (negative || cell[0] == '+' ? 1 : 0);
-  const char* place = first;
-  uint64_t whole = 0;
-  for (; place != end && is_digit(*place); ++place) whole = 10 * whole + (*place - '0');
-  const int64_t digits = place - first;
-  Number number{static_cast<double>(static_cast<int64_t>(whole)), Mark::None};
-  if (place != end || digits > 15) {
-    const bool has_comma = end - place > 1 && *place == ',';
-    const bool has_mark = has_comma || (place != end && *place == '.');
-    if (digits == 0 && !has_mark) return std::nullopt;
-    number.value = NAN;
-    const fast_float::parse_options options(fast_float::chars_format::general, decimal.value_or(has_comma ? ',' : '.'));
-    if (fast_float::from_chars_advanced(first, end, number.value, options).ptr != end || !std::isfinite(number.value))
-      return std::nullopt;
-    if (has_mark && !decimal) {
-      const bool unclear =
-          end - place == 4 && digits >= 1 && digits <= 3 && *first != '0' && leading_digits({place + 1, end}) == 3;
-      number.mark = has_comma ? (unclear ? Mark::UnclearComma : Mark::Comma)
-                    : unclear ? Mark::UnclearPoint
-                              : Mark::Point;
-    }
-  } else if (digits == 0) {
-    return std::nullopt;
-  }
-  if (negative) number.value = -number.value;
-  return number;
+  // The sign is taken apart from the rest, and with no branch, as it is often a matter of chance.
+  const auto negative = static_cast<uint64_t>(cell[0] == '-');
+  const char* first = cell.data() + (negative | static_cast<uint64_t>(cell[0] == '+'));
+  const size_t digits = leading_digits({first, end});
+  const char* place = first + digits;
+  const bool has_comma = end - place > 1 && *place == ',';
+  const bool has_mark = has_comma || (place != end && *place == '.');
+  if (digits == 0 && !has_mark) return false;
+  double value = NAN;
+  const fast_float::parse_options options(fast_float::chars_format::general,
+                                          format.decimal.value_or(has_comma ? ',' : '.'));
+  if (fast_float::from_chars_advanced(first, end, value, options).ptr != end || !std::isfinite(value)) return false;
+  const bool has_three = end - place == 4 && leading_digits({place + 1, end}) == 3;
+  number.value = with_sign(value, negative);
+  number.mark = has_mark && !format.decimal ? mark_of(*place, digits, *first == '0', has_three ? 3 : 0) : Mark::None;
+  return true;
 }
 
 /// With a plain minus sign and plain spaces.
@@ -83,13 +74,14 @@ std::string_view core_of(std::string_view text) {
 
 }  // namespace
 
-std::optional<Number> read_number(std::string_view cell, const NumberFormat& format) {
-  if (cell.empty()) return std::nullopt;
-  if (const auto number = read_plain(cell, format.decimal)) return number;
-  if (cell == "True" || cell == "TRUE" || cell == "true") return Number{1, Mark::None};
-  if (cell == "False" || cell == "FALSE" || cell == "false") return Number{0, Mark::None};
-  if (format.thousands) return read_plain(ungrouped(simplified(cell), *format.thousands), format.decimal);
-  return cell.starts_with(kMinusSign) ? read_plain(simplified(cell), format.decimal) : std::nullopt;
+bool read_number(std::string_view cell, const NumberFormat& format, Number& number) {
+  if (cell.empty()) return false;
+  if (read_plain(cell, format, number)) return true;
+  const bool is_true = cell == "True" || cell == "TRUE" || cell == "true";
+  number = {is_true ? 1.0 : 0.0, Mark::None};
+  if (is_true || cell == "False" || cell == "FALSE" || cell == "false") return true;
+  if (format.thousands) return read_plain(ungrouped(simplified(cell), *format.thousands), format, number);
+  return cell.starts_with(kMinusSign) && read_plain(simplified(cell), format, number);
 }
 
 bool is_missing_word(std::string_view cell) {

@@ -6,14 +6,10 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "data/csv/eight_bytes.h"
 #include "data/csv/text.h"
 
 namespace trainer::csv {
-namespace {
-
-bool ends_line(char byte) { return byte == '\n' || byte == '\r'; }
-
-}  // namespace
 
 void Record::check(const CsvOptions& options) const {
   if (fault == Fault::TooWide) fail<FileError>("line {} has over the limit of {} fields", line, kMostFields);
@@ -25,36 +21,40 @@ void Record::check(const CsvOptions& options) const {
   }
 }
 
-Records::Records(std::string_view text, char separator, int64_t first_line, const CsvOptions& options)
-    : place_(text.data()),
-      end_(text.data() + text.size()),
+Records::Records(const Text& text, Place start, char separator, const CsvOptions& options)
+    : text_(text),
+      place_(start.byte),
+      end_(text.end()),
       separator_(separator),
       quotes_(options.quotes),
-      first_line_(first_line),
-      skipped_(options.skip_lines) {
+      line_(start.line),
+      skipped_(options.skip_lines),
+      separators_{each_byte(separator), each_byte(separator == ' ' ? '\t' : separator)} {
   std::sort(skipped_.begin(), skipped_.end());
-  ends_field_['\n'] = ends_field_['\r'] = ends_field_[static_cast<uint8_t>(separator)] = true;
-  if (separator == ' ') ends_field_['\t'] = true;
   is_blank_[' '] = is_blank_[0] = true;
   is_blank_['\t'] = separator != '\t';
 }
 
-const char* Records::after_line_end(const char* place) {
+inline const char* Records::after_line_end(const char* place) {
   ++line_;
   return place + (place[0] == '\r' && place[1] == '\n' ? 2 : 1);
 }
 
-const char* Records::after_blanks(const char* place) const {
+inline const char* Records::after_blanks(const char* place) const {
   while (is_blank_[static_cast<uint8_t>(*place)]) ++place;
   return place;
 }
 
-const char* Records::field_end(const char* place) const {
-  while (!ends_field_[static_cast<uint8_t>(*place)]) ++place;
-  return place;
+inline const char* Records::field_end(const char* place) const {
+  for (;; place += 8) {
+    const uint64_t bytes = eight_bytes(place);
+    const uint64_t found = first_zero(bytes ^ separators_[0]) | first_zero(bytes ^ separators_[1]) |
+                           first_zero(bytes ^ each_byte('\n')) | first_zero(bytes ^ each_byte('\r'));
+    if (found != 0) return place + std::countr_zero(found) / 8;
+  }
 }
 
-std::string_view Records::trimmed(const char* first, const char* last) const {
+inline std::string_view Records::trimmed(const char* first, const char* last) const {
   while (last > first && is_blank_[static_cast<uint8_t>(last[-1])]) --last;
   return {first, last};
 }
@@ -79,19 +79,18 @@ const char* Records::add_quoted(const char* open, Record& record) {
   if (ends_cleanly && has_doubled) {
     std::string& plain = unescaped_.emplace_back();
     for (size_t i = 0; i < cell.size(); i += cell[i] == '"' ? 2 : 1) plain += cell[i];
-    cell = plain;
+    plain.append(kPadding, 0);
+    cell = {plain.data(), plain.size() - kPadding};
   }
   record.cells.push_back(cell);
   return after;
 }
 
-bool Records::next(Record& record) {
-  record.follows_skipped_line = false;
-  while (place_ != end_ && (line_ < first_line_ || std::binary_search(skipped_.begin(), skipped_.end(), line_))) {
-    place_ = after_line_end(std::find_if(place_, end_, ends_line));
-    record.follows_skipped_line = true;
-  }
-  if (place_ == end_) return false;
+bool Records::next(Record& record, const char* stop) {
+  if (stop == nullptr) stop = end_;
+  for (; place_ < stop && std::binary_search(skipped_.begin(), skipped_.end(), line_); ++line_)
+    place_ = text_.next_line(place_);
+  if (place_ >= stop) return false;
   record.cells.clear();
   record.line = line_;
   for (const char* place = after_blanks(place_);;) {
@@ -99,7 +98,7 @@ bool Records::next(Record& record) {
       place = add_quoted(place, record);
     } else {
       const char* first = std::exchange(place, field_end(place));
-      record.cells.push_back(trimmed(first, place));
+      record.cells.emplace_back(first, trimmed(first, place).size());
     }
     if (place == nullptr || record.cells.size() > kMostFields) {
       record.fault = place == nullptr ? Record::Fault::OpenQuote : Record::Fault::TooWide;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/csv.h"
+#include "data/csv/file.h"
 
 namespace trainer::csv {
 
@@ -23,7 +23,7 @@ struct Record {
   std::vector<std::string_view> cells;
   std::string_view text;
   int64_t line = 0;
-  bool follows_skipped_line = false;
+
   Fault fault = Fault::None;
 
   /// The cells up to the last that is not empty.
@@ -36,14 +36,15 @@ struct Record {
   void check(const CsvOptions& options) const;
 };
 
-/// Splits text into records. Their cells last as long as this and the text.
+/// Splits text into records. Their cells are padded, and last as long as this and the text.
 class Records {
  public:
-  /// `text` must end in '\n'. Lines before `first_line` are skipped.
-  Records(std::string_view text, char separator, int64_t first_line, const CsvOptions& options);
+  Records(const Text& text, Place start, char separator, const CsvOptions& options);
 
-  /// False at the end, and after a record with a fault.
-  bool next(Record& record);
+  /// False at the end, after a record with a fault, and if the next record does not start before `stop`.
+  bool next(Record& record, const char* stop = nullptr);
+  /// Where the next record starts.
+  Place place() const { return {place_, line_}; }
 
  private:
   const char* after_line_end(const char* place);
@@ -53,14 +54,15 @@ class Records {
   /// Adds the cell that starts with the quote at `open`, and returns its end, or null if it has none.
   const char* add_quoted(const char* open, Record& record);
 
+  const Text& text_;
   const char* place_;
   const char* end_;
   char separator_;
   bool quotes_;
-  int64_t line_ = 1;
-  int64_t first_line_;
+  int64_t line_;
   std::vector<int64_t> skipped_;
-  std::array<bool, 256> ends_field_{};
+  /// Each in all eight bytes.
+  std::array<uint64_t, 2> separators_;
   std::array<bool, 256> is_blank_{};
   std::deque<std::string> unescaped_;
 };

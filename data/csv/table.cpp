@@ -1,10 +1,12 @@
 #include "data/csv/table.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "core/fail.h"
 #include "core/tensor_state.h"
+#include "data/csv/file.h"
 #include "data/csv/text.h"
 #include "data/pipeline/stage.h"
 
@@ -14,18 +16,24 @@ namespace {
 template <class T>
 Tensor gather(const CsvTable::State& table, const std::vector<size_t>& columns, const Shape& shape) {
   Tensor result = empty(shape, kDTypeOf<T>, Device::cpu());
-  T* out = reinterpret_cast<T*>(host_elements(result));
-  for (size_t row = 0; row < table.lines.size(); ++row) {
-    const double* values = &table.values[row * table.columns.size()];
-    for (const size_t column : columns) {
-      *out = static_cast<T>(values[column]);
-      if (std::isinf(*out++) && std::isfinite(values[column])) {
-        fail<FileError>("{}: line {}, column {}: {} is too large for float32", table.context, table.lines[row],
-                        csv::shown(table.names[table.columns[column].field]), values[column]);
+  T* const all = reinterpret_cast<T*>(host_elements(result));
+  std::atomic<bool> overflows = false;
+  csv::run_tasks(csv::workers_for(shape.elements()), std::ssize(table.parts), [&](int64_t part) {
+    T* out = all;
+    for (int64_t earlier = 0; earlier < part; ++earlier) out += table.parts[earlier].count * columns.size();
+    const double* values = table.parts[part].values.get();
+    for (int64_t row = table.parts[part].count; row > 0; --row, values += table.columns.size()) {
+      for (const size_t column : columns) {
+        *out = static_cast<T>(values[column]);
+        if (std::isinf(*out++) && std::isfinite(values[column])) overflows.store(true, std::memory_order_relaxed);
       }
     }
-  }
-  return result;
+  });
+  if (!overflows) return result;
+  const size_t place = std::find_if(all, all + shape.elements(), [](T value) { return std::isinf(value); }) - all;
+  fail<FileError>("{}: line {}, column {}: the number is too large for float32", table.context,
+                  table.lines()[place / columns.size()],
+                  csv::shown(table.names[table.columns[columns[place % columns.size()]].field]));
 }
 
 class ChosenRows : public pipeline::UnaryStage {
@@ -66,9 +74,16 @@ std::vector<size_t> CsvTable::State::select(const ColumnNames& wanted, bool to_u
   throw;
 }
 
-int64_t CsvTable::rows() const { return std::ssize(state_->lines); }
+std::vector<int64_t> CsvTable::State::lines() const {
+  std::vector<int64_t> all;
+  all.reserve(rows);
+  for (const csv::Rows& part : parts) part.for_each_line([&](int64_t /*row*/, int64_t line) { all.push_back(line); });
+  return all;
+}
+
+int64_t CsvTable::rows() const { return state_->rows; }
 int64_t CsvTable::dropped_rows() const { return state_->dropped_rows; }
-const std::vector<int64_t>& CsvTable::lines() const { return state_->lines; }
+std::vector<int64_t> CsvTable::lines() const { return state_->lines(); }
 const Vocabulary& CsvTable::vocabulary() const { return state_->vocabulary; }
 
 ColumnNames CsvTable::names(const ColumnNames& wanted) const {
@@ -96,8 +111,11 @@ Tensor CsvTable::matrix(const ColumnNames& columns, DType dtype) const {
 std::vector<int64_t> CsvTable::run_starts(int64_t size) const {
   if (size < 1) fail<UsageError>("run_starts: the size must be at least 1, but is {}", size);
   std::vector<int64_t> starts;
+  const std::vector<int64_t> line_of = lines();
+  auto gap = state_->gaps.begin();
   for (int64_t row = 0, run = 0; row < rows(); ++row) {
-    run = state_->follows_gap[row] ? 1 : run + 1;
+    for (; gap != state_->gaps.end() && *gap < line_of[row]; ++gap) run = 0;
+    ++run;
     if (run >= size) starts.push_back(row + 1 - size);
   }
   return starts;

@@ -1,40 +1,14 @@
 #include "data/csv/text.h"
 
-#include <iconv.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "core/fail.h"
-#include "data/numpy/source.h"
 
 namespace trainer::csv {
 namespace {
-
-constexpr int64_t kMostBytes = int64_t{16} << 30;
-
-std::string converted(std::string bytes, const CsvOptions& options) {
-  iconv_t opened = iconv_open("UTF-8", options.encoding.c_str());
-  if (reinterpret_cast<intptr_t>(opened) == -1)
-    fail<UsageError>("there is no encoding {}. `iconv -l` lists them.", shown(options.encoding));
-  const std::unique_ptr<void, decltype(&iconv_close)> converter(opened, iconv_close);
-  std::string text(3 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  if (iconv(opened, &from, &unread, &to, &room) == static_cast<size_t>(-1)) {
-    fail<FileError>("line {} is not {}. Name the file's encoding, as in {}.", std::count(text.data(), to, '\n') + 1,
-                    options.encoding, spelled(options, "encoding", "Windows-1252"));
-  }
-  text.resize(text.size() - room);
-  return text;
-}
-
-bool is_ascii(std::string_view text) {
-  return std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; });
-}
 
 std::optional<std::string> mapped(std::string_view text, int steps) {
   if (is_ascii(text)) return std::string(text);
@@ -48,24 +22,8 @@ std::optional<std::string> mapped(std::string_view text, int steps) {
 
 }  // namespace
 
-std::string read_text(const std::string& path, const CsvOptions& options) {
-  numpy::FileSource file(path);
-  if (file.remaining() > kMostBytes) {
-    fail<FileError>(
-        "it has {} bytes, over the limit of 16 GiB for a table that is read whole. HDF5 files are streamed.",
-        file.remaining());
-  }
-  std::string text;
-  text.reserve(file.remaining() + 1);  // The caller may end the last line.
-  text.resize(file.remaining());
-  file.read(std::as_writable_bytes(std::span(text)));
-  if (options.encoding != "UTF-8") text = converted(std::move(text), options);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (const size_t zero = std::string_view(text).substr(0, 8).find('\0'); zero != std::string::npos) {
-    fail<FileError>("it is not {} text. Unpack an archive, export a workbook as CSV, or name the encoding, as in {}.",
-                    options.encoding, spelled(options, "encoding", "UTF-16"));
-  }
-  return text;
+bool is_ascii(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; });
 }
 
 std::optional<std::string> composed(std::string_view text) { return mapped(text, 0); }

@@ -8,9 +8,7 @@
 
 namespace trainer::csv {
 
-/// The file as UTF-8, with no byte-order mark.
-std::string read_text(const std::string& path, const CsvOptions& options);
-
+bool is_ascii(std::string_view text);
 /// With accents joined to their letters, so that equal text has equal bytes. Nothing if it is not UTF-8.
 std::optional<std::string> composed(std::string_view text);
 /// The same for all that differs only in letter case, width, spaces and underscores.

@@ -94,7 +94,15 @@ TEST(Csv, RoundsNumbersAsStrtodDoes) {
     text.append(cell) += '\n';
     expected.push_back(std::strtod(cell.c_str(), nullptr));
   }
+  for (int i = 0; i < 4000; ++i) {
+    std::string cell = std::to_string(1'000'000'000 + random() % 1'000'000'000).substr(1, 1 + random() % 9);
+    if (i % 3 != 0) cell.insert(random() % (cell.size() + 1), ".");
+    if (i % 2 != 0) cell.insert(0, "-");
+    text.append(cell) += '\n';
+    expected.push_back(std::strtod(cell.c_str(), nullptr));
+  }
   EXPECT_EQ(column(text, "x"), expected);
+  EXPECT_EQ(column("x\n1.2.3\n-\n1:5\n.\n1/2\n\u00B5\n", "x"), (Numbers{2, 0, 4, 1, 3, 5}));
   EXPECT_TRUE(throws<FileError>([] { table_of("x\n1\n1e39\n").matrix({"x"}); }, {"line 3", "float32"}));
 }
 
@@ -152,7 +160,7 @@ TEST(Csv, ADamagedTableIsRefusedWithItsLine) {
   EXPECT_TRUE(refused("", "a", {"empty"}));
   EXPECT_TRUE(refused("a,b\n", "a", {"no rows"}));
   EXPECT_TRUE(refused(start, "a", {"line 9"}, {.header_line = 9}));
-  EXPECT_TRUE(refused(std::string(1'000'001, ',') + "\n", "a", {"limit"}, {.separator = ','}));
+  EXPECT_TRUE(refused(std::string(1'000'001, ',') + "1\n", "a", {"limit"}, {.separator = ','}));
 }
 
 TEST(Csv, OtherEncodingsAreNamed) {
@@ -243,18 +251,33 @@ TEST(Csv, AnyBytesGiveATableOrAnError) {
   EXPECT_GT(tables, 50);
 }
 
-TEST(Csv, ThreadsSettleTheColumnsOfALargeFile) {
-  std::string text = "a,b,c\n";
+TEST(Csv, NothingDependsOnTheThreads) {
+  // Most line breaks are in quotes, and what follows them looks like a row.
+  std::string text = "a,note,b\r\n";
   Numbers ids;
-  for (int row = 0; row < 20'000; ++row) {
-    ids.push_back(row * 7919 % 20'000);
-    const std::string word =
-        "a long category with the number " + std::to_string(100'000 + static_cast<int>(ids.back()));
-    text.append(word).append(",1,").append(word) += '\n';
+  std::vector<int64_t> lines;
+  constexpr int kRows = 9000;
+  for (int row = 0; row < kRows; ++row) {
+    const int id = row * 7919 % kRows;
+    const bool is_missing = row % 100 == 99;
+    text.append("the category " + std::to_string(10'000 + id)).append(",\"\r\nx,y,1\r\nx,y,2\r\n\",") +=
+        is_missing ? "\r\n" : "1e-40\r\n";
+    if (is_missing) continue;
+    ids.push_back(id);
+    lines.push_back(2 + 4 * row);
   }
-  const CsvTable table = table_of(text);
-  EXPECT_EQ(table["a"].to_vector<double>(), ids);
-  EXPECT_EQ(table["c"].to_vector<double>(), ids);
+  const int outer = thread_count();
+  for (const int threads : {1, 2, 3}) {
+    set_thread_count(threads);
+    const CsvTable table = table_of(text, {.missing = Missing::Drop});
+    EXPECT_EQ(table["a"].to_vector<double>(), ids);
+    EXPECT_EQ(table.lines(), lines);
+    EXPECT_EQ(table.run_starts(99).size(), kRows / 100);
+    EXPECT_TRUE(same_bits(table.matrix({"b"}), Tensor({table.rows(), 1}, std::vector(ids.size(), 1e-40F))));
+    EXPECT_TRUE(refused(text + "p,q,r,s\n", "a", {"line 36002"}));
+    EXPECT_TRUE(refused(text, "b", {"line 398", "first of 90"}));
+  }
+  set_thread_count(outer);
 }
 
 /// The counts and the sums of all numbers and ids, row by row, are those of pandas 3.1.

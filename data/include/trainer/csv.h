@@ -79,7 +79,7 @@ class CsvTable {
   int64_t rows() const;
   int64_t dropped_rows() const;
   /// The line of the file on which each row starts.
-  const std::vector<int64_t>& lines() const;
+  std::vector<int64_t> lines() const;
   /// The columns that were read, or those that `wanted` stands for, as the file spells them.
   ColumnNames names(const ColumnNames& wanted = {}) const;
   /// The vocabulary that was given, with all that this file added.
