@@ -125,17 +125,18 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* help, Argumen
   return command;
 }
 
-void add_data(CLI::App* command, Arguments& arguments, bool labelled) {
+void add_data(CLI::App* command, Arguments& arguments, bool has_loss) {
   command
       ->add_option("--data", arguments.data,
                    "An .npz or CSV file, HDF5 files or their folder, a folder of images for each class, or an .npy or "
                    "IDX file for each input and label")
       ->required();
   add_list(command, "--x", arguments.x, "The arrays for the model's inputs, in their order, or the columns");
-  if (labelled) {
-    add_list(command, "--y", arguments.y, "The labels: an array for each output, or the columns");
+  add_list(command, "--y", arguments.y,
+           has_loss ? "The labels: an array for each output, or the columns"
+                    : "Labels, to cover just the rows that evaluate does");
+  if (has_loss)
     command->add_option("--loss", arguments.loss, "Such as mse or binary_crossentropy, in place of the file's");
-  }
   command->add_option("--workers", arguments.workers, "Threads that read streamed data. They change no result.")
       ->transform(whole_number(0, 256));
   add_csv_options(command, arguments);
@@ -180,7 +181,8 @@ void finish(const CLI::App& command, Arguments& arguments) {
   arguments.command = command.get_name();
   // A list of paths takes in a model that follows it.
   for (Paths* paths : {&arguments.data, &arguments.validation}) {
-    if (arguments.model.empty() && paths->size() > 1) {
+    if (arguments.model.empty() && paths->size() > 1 &&
+        (paths->back().ends_with(".keras") || paths->back().ends_with(".h5"))) {
       arguments.model = paths->back();
       paths->pop_back();
     }

@@ -44,7 +44,8 @@ struct Arguments {
   std::string loss;
   std::string history;
 
-  bool is_labelled() const { return command != "predict"; }
+  /// With labels, `predict` covers the rows that `evaluate` does.
+  bool is_labelled() const { return command != "predict" || !y.empty(); }
 };
 
 /// Arguments that cannot work together, or with this model.

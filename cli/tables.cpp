@@ -120,8 +120,8 @@ Data read_table(const Request& request) {
   const std::optional<int64_t> window = request.arguments.window;
   if (window) data.dataset = table.windows(*window, data.tensors.inputs, data.tensors.labels);
   const std::vector<int64_t> line_of = table.lines();
-  if (!request.arguments.is_labelled()) {
-    std::vector<int64_t> lines = table.run_starts(window.value_or(1));
+  if (request.arguments.command == "predict") {
+    std::vector<int64_t> lines = table.run_starts(window ? *window + (request.arguments.is_labelled() ? 1 : 0) : 1);
     for (int64_t& row : lines) row = line_of[row + window.value_or(1) - 1];
     data.origins = {window ? "after_line" : "line", Tensor({std::ssize(lines)}, lines)};
   }

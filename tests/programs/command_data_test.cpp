@@ -92,6 +92,10 @@ TEST_F(CommandData, ForecastsFromWindowsWithTheTrainingFilesIds) {
   EXPECT_EQ(predictions["after_line"].to_vector(), (std::vector<float>{3, 4}));
   EXPECT_TRUE(same_bits(predictions.matrix({"level"}),
                         model.predict({Tensor({2, 2}, {1, 2, 2, 3}), Tensor({2, 2}, {2, 1, 1, 2})})));
+  ASSERT_EQ(
+      run("trainer predict o.keras --data train.csv --x level,wind --y level --window 2 --missing drop --out p.csv"), 0)
+      << errors_;
+  EXPECT_EQ(load_csv(folder_ / "p.csv")["after_line"].to_vector(), (std::vector<float>{3, 7}));
   EXPECT_TRUE(
       fails(2, "trainer predict o.keras --data later.csv --x level,wind --window 2 --out later.csv", "overwrite"));
 }
