@@ -108,7 +108,7 @@ class Shuffle : public UnaryStage {
     const int64_t lane_bytes = blocks.largest_bytes + blocks.largest_bytes / 3 + 1;
     const int64_t wanted = std::max(kLanesWorthAnyCost, std::ssize(blocks.starts) / kBlocksPerLane);
     lanes_ = std::min(std::clamp(cache_bytes_ / lane_bytes, kFewestLanes, wanted), blocks.starts.back());
-    cache_bytes_ = std::max(std::min(cache_bytes_, 2 * lanes_ * lane_bytes + kInOrderCacheBytes), lanes_ * lane_bytes);
+    cache_bytes_ = std::max(cache_bytes_, lanes_ * lane_bytes);
     block_starts_ = std::move(blocks.starts);
   }
 

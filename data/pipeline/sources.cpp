@@ -1,6 +1,8 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "core/own_threads.h"
+#include "core/parallel.h"
 #include "core/tensor_state.h"
 #include "data/pipeline/stage.h"
 
@@ -8,6 +10,8 @@ namespace trainer {
 namespace {
 
 using namespace pipeline;
+
+constexpr int64_t kBytesPerTask = int64_t{64} << 10;
 
 /// Rows that are each contiguous, and `stride` bytes apart.
 struct Column {
@@ -57,7 +61,11 @@ class TensorTable : public Table {
     for (size_t i = 0; i < tensors_.size(); ++i) {
       const Tensor& tensor = tensors_[i];
       const Column column{host_elements(tensor), tensor.strides()[0] * element_size(tensor.dtype()), row_bytes(tensor)};
-      copy_rows(column, item.rows, host_elements(item.tensors[i]));
+      std::byte* to = host_elements(item.tensors[i]);
+      const int64_t grain = divide_up(kBytesPerTask, std::max<int64_t>(column.bytes, 1));
+      parallel_ranges(OwnThreads::workers(), std::ssize(item.rows), grain, [&](int64_t begin, int64_t end) {
+        copy_rows(column, Indices(item.rows).subspan(begin, end - begin), to + begin * column.bytes);
+      });
     }
   }
 
