@@ -6,6 +6,7 @@
 #include <optional>
 #include <sstream>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 #include "data/hdf5/array.h"
 #include "data/hdf5/check.h"
@@ -20,6 +21,7 @@ constexpr int kMostDepth = 200;
 constexpr double kGibibyte = 0x1p30;
 // Chunks that are unwritten or all alike take next to no room, so a small file may be right to claim much.
 constexpr double kFreeBytes = kGibibyte;
+constexpr double kFreeChunks = 100'000;
 constexpr double kMostExpansion = 10'000;
 constexpr double kMostChunkBytes = 2 * kGibibyte;
 
@@ -182,6 +184,14 @@ void read_chunking(hid_t creation, Array& array) {
   }
   if (bytes == 0 || bytes > kMostChunkBytes)
     fail<FileError>("it claims chunks of {}, which take {:.3g} bytes. The limit is 2 GiB.", array.chunk, bytes);
+  double chunks = 1;
+  for (int axis = 0; axis < rank; ++axis)
+    chunks *= static_cast<double>(divide_up(array.extent[axis], array.chunk[axis]));
+  if (chunks > kFreeChunks + static_cast<double>(array.file.bytes)) {
+    fail<FileError>(
+        "it claims the shape {} in {:.3g} chunks, in a file of {} bytes. The limit is {} and one for each byte.",
+        array.shape, chunks, array.file.bytes, kFreeChunks);
+  }
   unsigned options = 0;  // The only one leaves the chunks at the edge unfiltered.
   checked(TRAINER_HDF5(H5Pget_chunk_opts)(creation, &options));
   if (read_filters(creation, array) && options == 0) array.reader = Array::Reader::Chunks;
@@ -199,7 +209,7 @@ void read_layout(hid_t dataset, Array& array) {
   const haddr_t address = TRAINER_HDF5(H5Dget_offset)(dataset);
   const hsize_t stored = TRAINER_HDF5(H5Dget_storage_size)(dataset);
   if (layout == H5D_CONTIGUOUS && stored == 0) return;  // It was never written.
-  const auto bytes = static_cast<hsize_t>(array.extent.elements() * array.record_bytes);
+  const hsize_t bytes = array.extent.elements() * array.record_bytes;
   const auto end = static_cast<hsize_t>(array.file.bytes);
   if (stored < bytes || (layout == H5D_CONTIGUOUS && (address > end || bytes > end - address)))
     fail<FileError>("it is damaged or cut off: its shape, {}, takes {} bytes, and the file does not hold them",

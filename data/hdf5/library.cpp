@@ -51,6 +51,12 @@ void fail_with_cause() {
   };
   TRAINER_HDF5(H5Ewalk2)(H5E_DEFAULT, H5E_WALK_UPWARD, innermost, &cause);
   TRAINER_HDF5(H5Eclear2)(H5E_DEFAULT);
+  // The system's words for a failed read or write lie among a dozen details.
+  constexpr std::string_view kSystemWords = "error message = '";
+  if (size_t start = cause.find(kSystemWords); start != std::string::npos) {
+    start += kSystemWords.size();
+    cause = cause.substr(start, cause.find('\'', start) - start);
+  }
   fail<FileError>("{} ({})", current_problem, cause);
 }
 

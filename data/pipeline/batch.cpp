@@ -23,9 +23,10 @@ void check_size(const char* operation, int64_t size, const Traits& input) {
 /// The blocks of a stage whose element i is made of `length` of its input's, from `i * shift` on.
 Blocks grouped_blocks(Blocks blocks, int64_t length, int64_t shift, int64_t size) {
   const int64_t count = std::ssize(blocks.starts) - 1;
-  if (count > 0)
-    blocks.largest_bytes *= 1 + divide_up(length - 1, divide_up(std::max<int64_t>(blocks.starts.back(), 1), count));
-  blocks.largest_bytes = std::min(blocks.largest_bytes, blocks.total_bytes);
+  if (blocks.starts.back() > 0) {
+    const int64_t touched = std::min(1 + divide_up(length - 1, divide_up(blocks.starts.back(), count)), count);
+    blocks.largest_bytes = std::min(blocks.largest_bytes * touched, blocks.total_bytes);
+  }
   blocks.renumber([&](int64_t index) { return std::min(divide_up(index, shift), size); });
   return blocks;
 }

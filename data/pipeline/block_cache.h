@@ -10,7 +10,7 @@
 namespace trainer::pipeline {
 
 /// Enough for reading in order, with a block for each of several workers.
-inline constexpr int64_t kInOrderCacheBytes = int64_t{32} << 20;
+inline constexpr int64_t kInOrderCacheBytes = int64_t{16} << 20;
 
 /// Gives contiguous tensors on the CPU with a row for each of the block's elements, alike in every block. Several
 /// threads call it at once.

@@ -99,7 +99,8 @@ class Shuffle : public UnaryStage {
     constexpr int64_t kLanesWorthAnyCost = 32;
     constexpr int64_t kBlocksPerLane = 16;  // A lane reads two blocks twice.
     Blocks blocks = input_->blocks();
-    cache_bytes_ = options_.buffer_bytes;
+    // Half of the buffer mixes small blocks well enough. Only large ones need the rest.
+    cache_bytes_ = options_.buffer_bytes / 2;
     if (blocks.total_bytes <= cache_bytes_ || traits_.size == 0) {
       cache_bytes_ = kEndless;
       return;
@@ -107,7 +108,9 @@ class Shuffle : public UnaryStage {
     // A quarter is left for blocks that the workers still need, or need already.
     const int64_t lane_bytes = blocks.largest_bytes + blocks.largest_bytes / 3 + 1;
     const int64_t wanted = std::max(kLanesWorthAnyCost, std::ssize(blocks.starts) / kBlocksPerLane);
-    lanes_ = std::min(std::clamp(cache_bytes_ / lane_bytes, kFewestLanes, wanted), blocks.starts.back());
+    const int64_t fitting =
+        std::max(cache_bytes_ / lane_bytes, std::min(options_.buffer_bytes / lane_bytes, kLanesWorthAnyCost));
+    lanes_ = std::min(std::clamp(fitting, kFewestLanes, wanted), blocks.starts.back());
     cache_bytes_ = std::max(cache_bytes_, lanes_ * lane_bytes);
     block_starts_ = std::move(blocks.starts);
   }

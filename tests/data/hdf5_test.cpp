@@ -55,6 +55,7 @@ TEST(Hdf5, SaysWhyAnArrayCannotBeUsed) {
   EXPECT_TRUE(refuses(kLayouts, "words", "holds text"));
   EXPECT_TRUE(refuses(kLayouts, "scalar", "no rows"));
   EXPECT_TRUE(refuses(kLayouts, "absurd", "claims the shape (1099511627776, 1024)"));
+  EXPECT_TRUE(refuses(kLayouts, "crumbs", "1.34e+08 chunks"));
   EXPECT_TRUE(refuses(kLayouts, "plugin", "number 399"));
   EXPECT_TRUE(refuses(kLayouts, "outside", "another file"));
   EXPECT_TRUE(refuses(kLayouts, "raw", "other files"));
