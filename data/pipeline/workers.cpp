@@ -17,7 +17,7 @@ namespace {
 // Unless the user says how many, small elements are made in bursts, since waking a thread can cost more than one does.
 constexpr int64_t kFewestAhead = 2;
 constexpr int64_t kMostAhead = 64;
-constexpr int64_t kAheadBytes = int64_t{16} << 20;
+constexpr int64_t kAheadBytes = int64_t{4} << 20;
 constexpr double kQuietSeconds = 5;
 
 }  // namespace

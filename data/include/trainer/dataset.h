@@ -61,7 +61,7 @@ struct SplitOptions {
 struct PrefetchOptions {
   /// Threads that read and map ahead. With 0 the caller does all the work. The order never depends on it.
   std::optional<int> workers = {};
-  /// How many finished elements may wait. By default, as many as fit in 16 MiB, from 2 to 64.
+  /// How many finished elements may wait. By default, as many as fit in 4 MiB, from 2 to 64.
   std::optional<int64_t> ahead = {};
   /// Workers that get nowhere for this long are reported by an error, and left behind.
   double stall_seconds = 300;
