@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print how many rows a second libtrainer, and h5py with PyTorch's DataLoader, give in shuffled batches from gzipped files.
+"""Print the rows a second of shuffled batches from gzipped files: ours, and those of h5py with PyTorch's DataLoader.
 
 Run it with a Python that has torch and h5py, and leave the machine otherwise idle.
 """
