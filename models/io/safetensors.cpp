@@ -1,5 +1,7 @@
 // A safetensors file is the length of a JSON header, that header, and then the arrays, little-endian and with no gaps.
 
+#include "models/io/safetensors.h"
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -7,6 +9,7 @@
 #include "core/tensor_state.h"
 #include "data/numpy/encoding.h"
 #include "data/numpy/npy.h"
+#include "models/checkpoints/file.h"
 #include "models/config/json.h"
 #include "models/io/formats.h"
 
@@ -54,7 +57,7 @@ numpy::Encoding encoding_of(const Config& entry, const std::string& name) {
 
 class SafetensorsFile : public ArrayStore {
  public:
-  explicit SafetensorsFile(const std::string& path) : source_(path) {
+  explicit SafetensorsFile(numpy::Source& source) : source_(source) {
     uint64_t length = 0;
     source_.read(std::as_writable_bytes(std::span(&length, 1)));
     if (length > static_cast<uint64_t>(std::min(source_.remaining(), kMostJsonBytes)))
@@ -77,12 +80,13 @@ class SafetensorsFile : public ArrayStore {
   const Config& metadata() const { return header_[kMetadata]; }
 
   /// Must come before `read`.
-  void read_all() {
+  const std::map<std::string, Tensor>& read_all() {
     for (const Entry& entry : entries_) {
       const Tensor& tensor = values_[entry.name] = empty(shapes_[entry.name], entry.encoding.dtype, Device::cpu());
       if (tensor.elements() > 0)
         numpy::read_elements(source_, entry.encoding, host_elements(tensor), tensor.elements());
     }
+    return values_;
   }
 
   Tensor read(const std::string& name, DType dtype) const override { return cast(values_.at(name), dtype); }
@@ -106,13 +110,40 @@ class SafetensorsFile : public ArrayStore {
     entries_.push_back(std::move(entry));
   }
 
-  numpy::FileSource source_;
+  numpy::Source& source_;
   Config header_;
   std::vector<Entry> entries_;
   std::map<std::string, Tensor> values_;
 };
 
 }  // namespace
+
+std::string safetensors_header(NamedTensors& arrays, Config metadata) {
+  if (arrays.size() >= kMostArrays)
+    fail<FileError>("it would have {} arrays, but the limit is {}", arrays.size(), kMostArrays - 1);
+  Config header = Config::object().set(kMetadata, std::move(metadata));
+  std::stable_sort(arrays.begin(), arrays.end(), [](const NamedTensor& a, const NamedTensor& b) {
+    return element_size(a.tensor.dtype()) > element_size(b.tensor.dtype());
+  });
+  int64_t end = 0;
+  for (const auto& [name, tensor] : arrays) {
+    const int64_t start = std::exchange(end, end + tensor.elements() * element_size(tensor.dtype()));
+    header.keys.push_back(name);
+    header.items.push_back(Config::object()
+                               .set("dtype", std::string(kTypes[static_cast<size_t>(tensor.dtype())].own))
+                               .set("shape", encode(tensor.shape()))
+                               .set("data_offsets", Config::list({start, end})));
+  }
+  std::string text = to_string(header);
+  text.append((8 - text.size() % 8) % 8, ' ');
+  const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{text.size()});
+  return text.insert(0, length.data(), length.size());
+}
+
+Safetensors read_safetensors(numpy::Source& source) {
+  SafetensorsFile file(source);
+  return {file.metadata(), file.read_all()};
+}
 
 void save_safetensors(const Model& model, AtomicFile& file) {
   LayerOrder order(&model.definition());
@@ -121,32 +152,20 @@ void save_safetensors(const Model& model, AtomicFile& file) {
   // Automatic names differ from one copy of a model to the next, so the header also says which weight has which name.
   Config names = Config::object();
   for (const NamedTensor& weight : layout.by_path()) names.set(weight.name, arrays[names.items.size()].name);
-  Config header = Config::object().set(kMetadata, names);
-  // The widest first, which aligns them all.
-  std::stable_sort(arrays.begin(), arrays.end(), [](const NamedTensor& a, const NamedTensor& b) {
-    return element_size(a.tensor.dtype()) > element_size(b.tensor.dtype());
-  });
-  int64_t end = 0;
-  for (const auto& [name, tensor] : arrays) {
-    const int64_t start = std::exchange(end, end + tensor.elements() * element_size(tensor.dtype()));
-    header.set(name, Config::object()
-                         .set("dtype", std::string(kTypes[static_cast<size_t>(tensor.dtype())].own))
-                         .set("shape", encode(tensor.shape()))
-                         .set("data_offsets", Config::list({start, end})));
-  }
-  std::string text = to_string(header);
-  text.append((8 - text.size() % 8) % 8, ' ');
-  const uint64_t length = text.size();
-  file.append(std::as_bytes(std::span(&length, 1)));
-  file.append(text);
+  file.append(safetensors_header(arrays, names));
   for (const NamedTensor& array : arrays) file.append(HostBytes(array.tensor).bytes());
 }
 
 void load_safetensors(const Model& model, const std::string& path) {
-  SafetensorsFile file(path);
+  numpy::FileSource source(path);
+  SafetensorsFile file(source);
   LayerOrder order(&model.definition());
   const WeightLayout layout(model, order);
   NamedTensors targets = layout.by_name();
+  if (is_checkpoint(file.metadata())) {
+    verified_checkpoint(path);
+    targets = layout.by_path();
+  }
   size_t place = 0;
   for (const NamedTensor& weight : layout.by_path()) {
     if (const Config& name = file.metadata()[weight.name]; !name.is_null()) targets[place].name = name.text;

@@ -34,11 +34,21 @@ Tensors Batches::first() {
   return arguments;
 }
 
+void Batches::keep_state(KeptState state) {
+  bool in_pass = position_.has_value();
+  Position position = position_.value_or(Position());
+  state("in_pass", in_pass);
+  state("pass", position.pass);
+  state("step", position.step);
+  if (!in_pass) end_pass();
+  if (in_pass && position_ != position) seek(position);
+}
+
 int64_t Batches::run_all(const Spread& spread, const Loop& loop, FunctionRef<bool(int64_t, TensorList)> run) {
   const auto count = [&] { return loop.counter.defined() ? loop.counter.item<int64_t>() : 0; };
-  const int64_t counted = count();
-  int64_t fetched = 0;
-  int64_t finished = 0;
+  const int64_t counted = count() - loop.earlier_steps;
+  int64_t fetched = loop.earlier_steps;
+  int64_t finished = loop.earlier_steps;
   TensorList arguments;
   try {
     spread.together([&] {

@@ -26,11 +26,14 @@ class Batches {
     std::optional<int64_t> steps = {};
     /// If set, it is run on the arguments of a step that met a NaN, to throw an error that says more.
     StepFunction trace = {};
+    /// The steps that ran before the loop was resumed. It numbers its own after them, and counts them too.
+    int64_t earlier_steps = 0;
   };
   /// Of the next batch.
   struct Position {
     int64_t pass = 0;
     int64_t step = 0;
+    bool operator==(const Position&) const = default;
   };
 
   virtual ~Batches() = default;
@@ -57,6 +60,11 @@ class Batches {
 
   /// How long `run_all` has waited for a data set so far.
   virtual double seconds_waited() const { return 0; }
+
+  /// For checkpoints: lines that tell this data from other data. `role` is such as "training data".
+  virtual std::string describe(std::string_view role) const = 0;
+  /// The position.
+  virtual void keep_state(KeptState state);
 
  private:
   virtual void start(Position position) = 0;

@@ -1,9 +1,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "core/fail.h"
+#include "data/atomic_file.h"
 #include "data/csv/text.h"
 #include "trainer/callbacks.h"
 #include "trainer/process.h"
@@ -21,7 +24,11 @@ class Logger : public Callback {
 
   // A bad path shows before training, and what the file held stays until there is an epoch to take its place.
   void on_train_begin(FitRun& /*run*/) override {
-    if (process_rank() == 0) write(std::ios::app, "");
+    if (process_rank() != 0) return;
+    write(std::ios::app, "");
+    start_ = options_.append && is_file() ? static_cast<int64_t>(std::filesystem::file_size(path_)) : 0;
+    written_.clear();
+    epochs_ = 0;
   }
 
   void on_epoch_end(FitRun& /*run*/, Epoch& epoch) override {
@@ -37,9 +44,58 @@ class Logger : public Callback {
       }
     }
     write(replaces ? std::ios::trunc : std::ios::app, text);
+    written_ += text;
+    epochs_ = epoch.number;
+  }
+
+  void keep_state(KeptState& state) override {
+    state("start", start_);
+    state("written", written_);
+    state("epochs", epochs_);
+    if (state.reading() && process_rank() == 0 && is_file() && (options_.append || epochs_ > 0)) rewind();
   }
 
  private:
+  bool is_file() const {
+    std::error_code unknown;
+    return std::filesystem::is_regular_file(path_, unknown);
+  }
+
+  /// Leaves in the file all that this run wrote before its checkpoint, and nothing that it wrote after.
+  void rewind() try {
+    const std::string found = (std::ostringstream() << std::ifstream(path_).rdbuf()).str();
+    std::string wanted = written_;
+    if (options_.append) {
+      const size_t start = std::min<size_t>(start_, found.size());
+      const std::string_view own = std::string_view(found).substr(start);
+      const bool is_whole = own.starts_with(written_);
+      if (!is_whole && !written_.starts_with(own)) return;  // It is another file by now.
+      wanted = found.substr(0, start) + written_ + (is_whole ? without_later_epochs(own.substr(written_.size())) : "");
+      start_ = static_cast<int64_t>(start);
+    }
+    if (wanted == found) return;
+    AtomicFile file(path_);
+    file.append(wanted);
+    file.commit();
+  } catch (Error& error) {
+    error.add_context(path_);
+    throw;
+  }
+
+  /// What follows them was appended by another run, and stays.
+  std::string without_later_epochs(std::string_view text) const {
+    const auto drop_line = [&](const std::string& like) {
+      const size_t end = text.find('\n');
+      const bool drops =
+          !text.empty() && (end == std::string::npos || text.starts_with(like.substr(0, like.find(',')) + ","));
+      if (drops) text.remove_prefix(end == std::string::npos ? text.size() : end + 1);
+      return drops;
+    };
+    if (heading_ != nullptr && start_ == 0 && epochs_ == 0) drop_line(heading_({}));
+    for (Epoch next{.number = epochs_ + 1, .logs = {}}; drop_line(line_(next));) ++next.number;
+    return std::string(text);
+  }
+
   void write(std::ios::openmode mode, const std::string& text) const {
     if (!(std::ofstream(path_, mode) << text << std::flush))
       fail<FileError>("cannot write to {}: {}", path_, std::strerror(errno));
@@ -56,6 +112,9 @@ class Logger : public Callback {
   LoggerOptions options_;
   Format heading_;
   Format line_;
+  int64_t start_ = 0;  // Where this run's part of the file begins.
+  std::string written_;
+  int64_t epochs_ = 0;
 };
 
 auto by_name(const Epoch& epoch) {

@@ -150,6 +150,20 @@ Logs Objective::logs() const {
   return logs;
 }
 
+void Objective::keep_state(KeptState state) const {
+  state("penalties", penalties_);
+  for (size_t i = 0; i < outputs_.size(); ++i) state(fmt::format("losses/{}", i), outputs_[i].mean);
+  for (size_t i = 0; i < measures_.size(); ++i) {
+    try {
+      KeptState own = state.within(fmt::format("metrics/{}", i));
+      measures_[i].metric.definition().keep_state(own);
+    } catch (Error& error) {
+      error.add_context("the metric '" + measures_[i].metric.name() + "'");
+      throw;
+    }
+  }
+}
+
 std::optional<bool> Objective::higher_is_better(std::string_view name) const {
   if (name == "loss") return false;
   for (const Output& output : outputs_) {

@@ -16,6 +16,7 @@ class Objective {
   Tensor loss_of(TensorList batch, const CallOptions& options, bool guarded, Tensors& predictions) const;
   void reset() const;
   Logs logs() const;
+  void keep_state(KeptState state) const;
 
   /// Nothing if the logs have no such entry.
   std::optional<bool> higher_is_better(std::string_view name) const;

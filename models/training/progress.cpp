@@ -33,16 +33,17 @@ size_t terminal_columns() {
 
 }  // namespace
 
-Progress::Progress(bool verbose, int64_t epoch, int64_t epochs, std::optional<int64_t> steps)
+Progress::Progress(bool verbose, int64_t epoch, int64_t epochs, std::optional<int64_t> steps, double earlier_seconds)
     : verbose_(verbose),
       has_bar_(verbose && isatty(STDERR_FILENO) != 0),
       heading_(fmt::format("Epoch {}/{}", epoch, epochs)),
-      steps_(steps) {}
+      steps_(steps),
+      earlier_seconds_(earlier_seconds) {}
 
 Progress::~Progress() { clear(); }
 
 double Progress::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  return earlier_seconds_ + std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
 }
 
 void Progress::advance(int64_t steps_done, FunctionRef<Logs()> logs) {

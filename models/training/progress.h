@@ -11,7 +11,8 @@ namespace trainer {
 /// One epoch's report on stderr. On a terminal a bar is redrawn as steps end, and the final line takes its place.
 class Progress {
  public:
-  Progress(bool verbose, int64_t epoch, int64_t epochs, std::optional<int64_t> steps);
+  /// An epoch that is resumed has taken `earlier_seconds` already.
+  Progress(bool verbose, int64_t epoch, int64_t epochs, std::optional<int64_t> steps, double earlier_seconds);
   /// Clears a bar that an error cut short.
   ~Progress();
   Progress(const Progress&) = delete;
@@ -30,6 +31,7 @@ class Progress {
   std::string heading_;
   std::optional<int64_t> steps_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double earlier_seconds_;
   double drawn_at_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/fail.h"
 #include "core/tensor_state.h"
+#include "dist/agreement.h"
 #include "trainer/ops/create.h"
 #include "trainer/ops/index.h"
 #include "trainer/ops/layout.h"
@@ -15,6 +16,9 @@ namespace {
 
 // Data up to this size is copied to a GPU once. Larger data crosses batch by batch.
 constexpr int64_t kMostBytesOnDevice = int64_t{256} << 20;
+
+// Of larger data, rows that are spread evenly stand for all in a checksum.
+constexpr int64_t kMostBytesSummed = int64_t{64} << 20;
 
 bool fits_on_device(TensorList tensors) {
   int64_t bytes = 0;
@@ -54,6 +58,22 @@ StepFunction TensorBatches::around(StepFunction step, bool eagerly) const {
   if (!on_device_) return step;
   return model_step([this, step = std::move(step)](TensorList rows) { return step(rows_of(tensors_, rows[0])); },
                     eagerly);
+}
+
+std::string TensorBatches::describe(std::string_view role) const {
+  std::string lines = fmt::format("{} rows of {}\nthe batch size {}\n", rows(), role, batch_size_);
+  for (const Tensor& tensor : tensors_) {
+    const int64_t bytes = tensor.elements() * element_size(tensor.dtype());
+    const HostCopy some(slice(tensor, 0, {.step = 1 + bytes / kMostBytesSummed}));
+    lines += fmt::format("{} {} with the checksum {:016x} in the {}\n", to_string(tensor.dtype()),
+                         to_string(tensor.shape()), checksum(some.bytes), role);
+  }
+  return lines;
+}
+
+void TensorBatches::keep_state(KeptState state) {
+  if (shuffles_) state("shuffles", *shuffles_);  // First, since the order at the position follows from them.
+  Batches::keep_state(state);
 }
 
 void TensorBatches::start(Position position) {

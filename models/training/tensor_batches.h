@@ -23,6 +23,8 @@ class TensorBatches final : public Batches {
   std::optional<int64_t> steps() const override;
   StepFunction around(StepFunction step, bool eagerly) const override;
   std::optional<int64_t> source_row(int64_t back, int64_t row) const override;
+  std::string describe(std::string_view role) const override;
+  void keep_state(KeptState state) override;
 
  private:
   void start(Position position) override;

@@ -2,20 +2,16 @@
 
 #include <cmath>
 
+#include "core/fail.h"
 #include "core/recorder.h"
 #include "core/summed_parameters.h"
 #include "core/tensor_state.h"
 #include "core/warning.h"
-#include "models/layers/recurrent/rnn.h"
-#include "models/training/data_wait.h"
+#include "models/layers/layer_runner.h"
 #include "models/training/nan_trace.h"
 #include "models/training/optimizer_state.h"
-#include "models/training/progress.h"
-#include "models/training/skipped_batches.h"
 #include "ops/collective/totals.h"
 #include "ops/random/deferred_draws.h"
-#include "trainer/callbacks.h"
-#include "trainer/process.h"
 
 namespace trainer {
 
@@ -33,44 +29,6 @@ void check_for_stray_parameters(const Tensor& loss, uint64_t step_start) {
 }
 
 }  // namespace
-
-class Training::Run : public FitRun {
- public:
-  Run(const Training& training, Model model, const FitOptions& options, bool validates)
-      : training_(training), model_(std::move(model)), options_(options), validates_(validates) {
-    for (const std::shared_ptr<Callback>& callback : options.callbacks) {
-      if (callback == nullptr) fail<UsageError>("fit: a callback is null");
-    }
-  }
-
-  const Model& model() const override { return model_; }
-  const Optimizer& optimizer() const override { return training_.options_.optimizer; }
-  bool verbose() const override { return options_.verbose && process_rank() == 0; }
-  Logs logs() const override { return training_.objective_.logs(); }
-  void stop() override { stopped_ = true; }
-  bool stopped() const { return stopped_; }
-
-  bool higher_is_better(std::string_view name) const override {
-    const bool of_validation = name.starts_with("val_");
-    if (of_validation && !validates_)
-      fail<UsageError>("a callback watches '{}', but there is no validation data", name);
-    const std::string_view own = of_validation ? name.substr(4) : name;
-    logs()[own];  // Throws, with the names that there are.
-    return *training_.objective_.higher_is_better(own);
-  }
-
-  template <class Method, class... Arguments>
-  void notify(Method method, Arguments&&... arguments) {
-    for (const std::shared_ptr<Callback>& callback : options_.callbacks) ((*callback).*method)(*this, arguments...);
-  }
-
- private:
-  const Training& training_;
-  Model model_;
-  const FitOptions& options_;
-  bool validates_;
-  bool stopped_ = false;
-};
 
 Training::Training(const Layer& model, CompileOptions options, const Training* earlier)
     : model_(model),
@@ -197,70 +155,6 @@ Logs Training::train_on_batch(const LabelledData& data, const Spread& spread) {
     throw;
   }
   return objective_.logs();
-}
-
-History Training::fit(const Model& model, const GivenData& given, const FitOptions& options, const Spread& spread) {
-  if (options.epochs < 0) fail<UsageError>("epochs is {}, but must be 0 or more", options.epochs);
-  if (options.steps_per_epoch.value_or(1) < 1)
-    fail<UsageError>("steps_per_epoch is {}, but must be 1 or more", *options.steps_per_epoch);
-  if (options.max_skipped_batches < 0)
-    fail<UsageError>("max_skipped_batches is {}, but must be 0 or more", options.max_skipped_batches);
-  const FitData data = divide_data(model_, given, options, shuffles_, spread);
-  Batches& batches = *data.training;
-  if (data.validation) check_labels(*data.validation);
-  if (options.shuffle && is_stateful(model_)) {
-    warn(
-        "the model is stateful, but the rows are shuffled, so each starts from another's state. Set shuffle to false.");
-  }
-  const StepFunction train = batches.around(training_step_, options_.run_eagerly);
-  const StepFunction validate =
-      data.validation ? data.validation->around(evaluation_step_, options_.run_eagerly) : nullptr;
-
-  const StepFunction trace = traced_step(batches);
-
-  History history;
-  Run run(*this, model, options, data.validation != nullptr);
-  DataWait data_wait;
-  run.notify(&Callback::on_train_begin);
-  for (int64_t number = 1; number <= options.epochs && !run.stopped(); ++number) {
-    run.notify(&Callback::on_epoch_begin, number);
-    Progress progress(run.verbose(), number, options.epochs,
-                      options.steps_per_epoch ? options.steps_per_epoch : batches.steps());
-    build_optimizer();
-    reset_logs();
-    in_epoch_ = true;
-    std::unique_ptr<bool, void (*)(bool*)> epoch_end(&in_epoch_, [](bool* flag) { *flag = false; });
-    const double waited_before = batches.seconds_waited();
-    SkippedBatches skipped(options.max_skipped_batches, spread, trace);
-    const Batches::Loop loop{skipped.is_allowed() ? Tensor() : run.optimizer().iterations(),
-                             fmt::format("epoch {}", number), [this] { return epochs_run_++; }, options.steps_per_epoch,
-                             trace};
-    const int64_t steps = batches.run_all(spread, loop, [&](int64_t step, TensorList arguments) {
-      skipped.run_or_skip(train, arguments);
-      progress.advance(step + 1, [&] { return objective_.logs(); });
-      data_wait.check(batches.seconds_waited(), progress);
-      run.notify(&Callback::on_step_end, step + 1);
-      return !run.stopped();
-    });
-    epoch_end.reset();
-    Epoch& epoch = history.emplace_back(Epoch{number, steps, progress.seconds(), objective_.logs(),
-                                              batches.seconds_waited() - waited_before, skipped.count()});
-    if (epoch.skipped == steps)
-      fail<NonFiniteError>("epoch {}: every batch was skipped for a NaN or an infinity", number);
-    data_wait.add(epoch);
-    if (validate) {
-      for (const auto& [name, value] :
-           evaluate(*data.validation, validate, fmt::format("validation after epoch {}", number), spread).entries) {
-        epoch.logs.entries.emplace_back("val_" + name, value);
-      }
-    }
-    progress.finish(epoch);
-    run.notify(&Callback::on_epoch_end, epoch);
-  }
-  spread.compare_weights();
-  data_wait.finish();
-  run.notify(&Callback::on_train_end);
-  return history;
 }
 
 }  // namespace trainer

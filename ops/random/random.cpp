@@ -1,6 +1,8 @@
 #include "trainer/ops/random.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <mutex>
 #include <numeric>
 #include <optional>
@@ -11,6 +13,7 @@
 #include "ops/operands.h"
 #include "ops/random/deferred_draws.h"
 #include "ops/random/philox.h"
+#include "ops/random/streams.h"
 #include "ops/update/update.h"
 #include "trainer/ops/create.h"
 #include "trainer/ops/elementwise.h"
@@ -31,9 +34,31 @@ Tensor draw_values(Draw op, const Tensor& number, const Shape& shape, DType dtyp
   return strided_view(values, shape, contiguous_strides(shape), unwanted);
 }
 
+struct MadeStream {
+  std::weak_ptr<void> state;
+  /// Nothing if it is gone, or among these.
+  std::function<std::optional<RandomStream>(std::span<const RandomStream>)> unless_among;
+};
+thread_local std::vector<MadeStream> made_in_this_thread;
+
 }  // namespace
 
 struct RandomStream::State {
+  static std::shared_ptr<State> make_listed(uint64_t seed, uint64_t number) {
+    auto state = std::make_shared<State>(seed, number);
+    std::vector<MadeStream>& made = made_in_this_thread;
+    if (made.size() == made.capacity()) {
+      std::erase_if(made, [](const MadeStream& stream) { return stream.state.expired(); });
+      made.reserve(2 * made.size());
+    }
+    made.push_back({state, [weak = std::weak_ptr(state)](std::span<const RandomStream> known) {
+                      const std::shared_ptr<State> own = weak.lock();
+                      const bool is_known = std::ranges::find(known, own, &RandomStream::state_) != known.end();
+                      return own == nullptr || is_known ? std::nullopt : std::optional(RandomStream(own));
+                    }});
+    return state;
+  }
+
   explicit State(uint64_t seed, uint64_t number) {
     const philox4x32_ctr_t words = scalar::random_block(seed, number, 0);
     key = scalar::joined(words.v[0], words.v[1]);
@@ -103,10 +128,18 @@ void set_seed(uint64_t seed) {
 
 RandomStream::RandomStream() {
   const std::lock_guard lock(seeding().mutex);
-  state_ = std::make_shared<State>(global_seed(), ++seeding().last_stream);
+  state_ = State::make_listed(global_seed(), ++seeding().last_stream);
 }
 
-RandomStream::RandomStream(uint64_t seed) : state_(std::make_shared<State>(seed, 0)) {}
+RandomStream::RandomStream(uint64_t seed) : state_(State::make_listed(seed, 0)) {}
+
+std::vector<RandomStream> other_streams(std::span<const RandomStream> known) {
+  std::vector<RandomStream> others;
+  for (const MadeStream& made : made_in_this_thread) {
+    if (const std::optional<RandomStream> stream = made.unless_among(known)) others.push_back(*stream);
+  }
+  return others;
+}
 
 RandomStream RandomStream::shared() {
   const SharedState shared_by_all;
