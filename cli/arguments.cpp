@@ -164,6 +164,12 @@ void add_fit_options(CLI::App* fit, Arguments& arguments) {
                   "adam, adamw, rmsprop or sgd, in place of the file's and its state");
   fit->add_option("--learning-rate", arguments.learning_rate, "In place of the optimizer's");
   fit->add_option("--history", arguments.history, "A file for one line of JSON per epoch");
+  CLI::Option* checkpoint = fit->add_option("--checkpoint", arguments.checkpoint,
+                                            "A folder for checkpoints, from which the same command resumes")
+                                ->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; });
+  fit->add_option("--checkpoint-every", arguments.checkpoint_every, "In steps. By default, as often as costs 1%.")
+      ->transform(whole_number(1))
+      ->needs(checkpoint);
 }
 
 /// Commas may part paths too, unless they are in a file's name.

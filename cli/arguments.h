@@ -43,6 +43,8 @@ struct Arguments {
   std::optional<double> learning_rate;
   std::string loss;
   std::string history;
+  std::string checkpoint;
+  std::optional<int64_t> checkpoint_every;
 
   /// With labels, `predict` covers the rows that `evaluate` does.
   bool is_labelled() const { return command != "predict" || !y.empty(); }

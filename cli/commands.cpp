@@ -149,6 +149,8 @@ void run_fit(const Arguments& arguments) {
   check_output("--out", arguments.out, data_paths(arguments));
   FitOptions options{.epochs = arguments.epochs, .batch_size = arguments.batch_size, .shuffle = !arguments.no_shuffle};
   options.max_skipped_batches = arguments.max_skipped;
+  if (!arguments.checkpoint.empty())
+    options.checkpoint = {.folder = arguments.checkpoint, .every = arguments.checkpoint_every, .save_on_signal = true};
   if (!arguments.history.empty()) {
     check_output("--history", arguments.history, data_paths(arguments, {arguments.model, arguments.out}));
     options.callbacks.push_back(JSONLogger(arguments.history));

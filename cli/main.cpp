@@ -1,3 +1,4 @@
+#include <trainer/checkpoints.h>
 #include <trainer/determinism.h>
 #include <trainer/device.h>
 #include <trainer/ops/random.h>
@@ -6,6 +7,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "output.h"
 
 namespace {
 
@@ -29,6 +31,9 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     return run(argc, argv);
+  } catch (const trainer::Interrupted& stop) {
+    note(stop.what());
+    return stop.exit_status();
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return dynamic_cast<const WrongUsage*>(&error) != nullptr ? 2 : 1;

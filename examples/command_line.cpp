@@ -1,5 +1,7 @@
 #include "command_line.h"
 
+#include <trainer/process.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <filesystem>
@@ -78,6 +80,9 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
     trainer::set_seed(seed);
     trainer::set_thread_count(threads);
     body();
+  } catch (const trainer::Interrupted& stop) {
+    if (trainer::process_rank() == 0) std::cerr << stop.what() << '\n';
+    return stop.exit_status();
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return 1;
@@ -94,12 +99,19 @@ int run_example(int argc, char** argv, const Example& example) {
   std::string data;
   std::string validation;
   std::string history;
+  trainer::CheckpointOptions& checkpoint = run.options.checkpoint;
+  int64_t checkpoint_every = 0;
   const std::string arrays = example.inputs == 1 ? "x0 and y" : "x0, x1 and y";
   std::vector<Option> options{
       {"--data", "An .npz file with the arrays " + arrays + ". Without it, data is generated.", &data},
       {"--validation", "The same, evaluated after each epoch", &validation},
       {"--epochs", "Passes over the data", nullptr, &run.options.epochs},
       {"--batch-size", "Rows in each step", nullptr, &run.options.batch_size},
+      {"--checkpoint", "A folder for checkpoints, from which the same command resumes", &checkpoint.folder},
+      {.name = "--checkpoint-every",
+       .help = "In steps. By default, as often as costs 1%.",
+       .count = &checkpoint_every,
+       .needs = "--checkpoint"},
       {"--history", "A file for one line of JSON per epoch", &history}};
   options.insert(options.end(), example.more_options.begin(), example.more_options.end());
 
@@ -112,6 +124,8 @@ int run_example(int argc, char** argv, const Example& example) {
         throw trainer::UsageError("--history would overwrite " + input);
     }
     if (!history.empty()) run.options.callbacks.push_back(trainer::JSONLogger(history));
+    if (checkpoint_every > 0) checkpoint.every = checkpoint_every;
+    checkpoint.save_on_signal = !checkpoint.folder.empty();
     example.train(run);
   });
 }
