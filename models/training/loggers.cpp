@@ -6,7 +6,6 @@
 #include <sstream>
 
 #include "core/fail.h"
-#include "data/atomic_file.h"
 #include "data/csv/text.h"
 #include "trainer/callbacks.h"
 #include "trainer/process.h"
@@ -62,7 +61,7 @@ class Logger : public Callback {
   }
 
   /// Leaves in the file all that this run wrote before its checkpoint, and nothing that it wrote after.
-  void rewind() try {
+  void rewind() {
     const std::string found = (std::ostringstream() << std::ifstream(path_).rdbuf()).str();
     std::string wanted = written_;
     if (options_.append) {
@@ -73,13 +72,11 @@ class Logger : public Callback {
       wanted = found.substr(0, start) + written_ + (is_whole ? without_later_epochs(own.substr(written_.size())) : "");
       start_ = static_cast<int64_t>(start);
     }
-    if (wanted == found) return;
-    AtomicFile file(path_);
-    file.append(wanted);
-    file.commit();
-  } catch (Error& error) {
-    error.add_context(path_);
-    throw;
+    const auto common = std::ranges::mismatch(wanted, found).in1 - wanted.begin();
+    std::error_code error;
+    std::filesystem::resize_file(path_, common, error);
+    if (error) fail<FileError>("cannot write to {}: {}", path_, error.message());
+    write(std::ios::app, wanted.substr(common));
   }
 
   /// What follows them was appended by another run, and stays.

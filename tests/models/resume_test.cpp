@@ -174,6 +174,14 @@ TEST(Resume, KeepsThePlaceInADataSetThatThreadsAugment) {
   expect_same_after_crashes(changed(augment), 18);
 }
 
+TEST(Resume, FillsACacheAsTheFirstRunDid) {
+  const auto cached = [](SmallRun& run) {
+    const auto jitter = [](TensorList row) { return Tensors{row[0] + random_normal({2}), row[1]}; };
+    run.dataset = Dataset::from_tensors({run.x, run.y}).shuffle().map(jitter).cache();
+  };
+  expect_same_after_crashes(changed(cached), 18);
+}
+
 TEST(Resume, KeepsThePlaceInAGenerator) {
   const auto generate = [](SmallRun& run) {
     run.dataset = Dataset::from_generator([x = run.x, y = run.y](int64_t /*epoch*/) -> Generator {
