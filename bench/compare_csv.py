@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from compare import milliseconds, print_row
 
 
 def tables() -> Iterator[tuple[str, pd.DataFrame]]:
@@ -41,7 +42,8 @@ def compare(program: Path, name: str, path: Path) -> None:
     theirs = 1e3 * min(times)
     rows, columns = frames[0].shape
     size = path.stat().st_size / 1e6
-    print(f"| {name} | {rows:,} × {columns:,} | {size:.2f} | {ours:.3g} | {theirs:.3g} | {theirs / ours:.1f} |")
+    figures = [f"{size:.2f}", milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.1f}"]
+    print_row([name, f"{rows:,} × {columns:,}", *figures])
 
 
 def main() -> None:
