@@ -62,7 +62,7 @@ class TapeRun {
     const NoGrad no_grad;
     TapeRun tape;
     if (Replica::current() != nullptr) tape.summed_.emplace(*output.state().node, wanted);
-    tape.deliver(output.state().node, output.state().output, first_gradient(output, options.output_gradient));
+    tape.deliver(output.state().node, output.state().output, tape.first_gradient(output, options.output_gradient));
     std::vector<Arrival> arrivals;
     while (!tape.waiting_.empty()) {
       Arrival arrival = std::move(tape.waiting_.extract(tape.waiting_.begin()).mapped());
@@ -74,7 +74,7 @@ class TapeRun {
   }
 
  private:
-  static Tensor first_gradient(const Tensor& output, const Tensor& given) {
+  Tensor first_gradient(const Tensor& output, const Tensor& given) const {
     if (given.defined()) {
       if (given.shape() != output.shape()) {
         fail<ShapeError>("backward: the output has the shape {}, but its gradient {}", output.shape(), given.shape());
@@ -85,9 +85,8 @@ class TapeRun {
       fail<ShapeError>("backward: the tensor has the shape {}. Reduce it to one element, or give an output_gradient.",
                        output.shape());
     }
-    // A replica's loss is the mean of its own rows, and this makes the gradients add up to that of all rows' mean.
     Tensor weight = empty(output.shape());
-    fill(weight, Replica::current() != nullptr ? Replica::current()->shard.share() : 1);
+    fill(weight, summed_ ? summed_->first_gradient(*output.state().node) : 1);
     return weight;
   }
 

@@ -1,5 +1,7 @@
 #include "core/summed_parameters.h"
 
+#include "core/warning.h"
+
 namespace trainer {
 
 std::vector<ParameterUse> parameters_behind(const Node& root) {
@@ -25,6 +27,19 @@ SummedParameters::SummedParameters(const Node& root, FunctionRef<bool(const Node
     order_.push_back(node);
     waiting_[node] = {uses};
   }
+}
+
+double SummedParameters::first_gradient(const Node& root) const {
+  const Shard& shard = Replica::current()->shard;
+  const bool is_sum = root.name == "sum";
+  // As for the gradient of each row's output with respect to its input.
+  if (is_sum && order_.empty()) return shard.counts ? 1 : 0;
+  if (is_sum) {
+    warn_once(
+        "a replica's loss counts as a mean over its rows, but this one is a sum. If it sums the rows, differentiate "
+        "replica_sum(loss). If it sums several means, add them with +.");
+  }
+  return shard.share();  // The replicas' gradients then add up to that of all rows' mean.
 }
 
 void SummedParameters::place(const Node& node, Tensor& gradient) {

@@ -23,6 +23,9 @@ class SummedParameters {
  public:
   SummedParameters(const Node& root, FunctionRef<bool(const Node&)> wanted);
 
+  /// The gradient with which the scalar `root` starts.
+  double first_gradient(const Node& root) const;
+
   /// Says where the gradient that has reached `node` so far lies. It stays there until `finish`.
   void place(const Node& node, Tensor& gradient);
   /// After `node` has given its inputs their gradients.

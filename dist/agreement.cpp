@@ -9,6 +9,7 @@
 
 #include "core/fail.h"
 #include "core/tensor_state.h"
+#include "dist/failure.h"
 #include "dist/processes.h"
 #include "trainer/ops/create.h"
 #include "trainer/process.h"
@@ -104,14 +105,14 @@ void check_same_weights(const std::set<uint64_t>& weights, Seconds time_limit) {
 
 void on_rank_0(std::string_view purpose, FunctionRef<void()> action) {
   if (process_count() == 1) return action();
-  processes::share(purpose, {}, default_time_limit());  // Nobody is still reading what it replaces.
+  const Seconds time_limit = default_time_limit();
   try {
+    processes::share(purpose, {}, time_limit);  // Nobody is still reading what it replaces.
     if (process_rank() == 0) action();
-  } catch (const std::exception& error) {
-    processes::report_failure(error.what(), default_time_limit());
-    throw;
+    processes::share(purpose, {}, time_limit);
+  } catch (...) {
+    std::rethrow_exception(agree_on_failure(std::current_exception(), false, time_limit));
   }
-  processes::share(purpose, {}, default_time_limit());
 }
 
 }  // namespace trainer

@@ -7,38 +7,14 @@
 #include "core/own_threads.h"
 #include "core/recorder.h"
 #include "dist/agreement.h"
+#include "dist/failure.h"
 #include "dist/processes.h"
 #include "dist/reduction.h"
-#include "ops/collective/collective.h"
 #include "trainer/autograd.h"
 #include "trainer/process.h"
 
 namespace trainer {
 namespace {
-
-/// From the errors that say most to those that only follow from another.
-enum class Cause : uint8_t { Own, OtherProcess, OtherGpu, OtherThread };
-
-struct Account {
-  Cause cause;
-  std::string message;
-};
-
-Account account_of(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const ReplicaLeft& left) {
-    return {Cause::OtherThread, left.what()};
-  } catch (const PeerFault& fault) {
-    return {Cause::OtherGpu, fault.what()};
-  } catch (const processes::RoundFailed& failed) {
-    return {Cause::OtherProcess, failed.what()};
-  } catch (const std::exception& other) {
-    return {Cause::Own, other.what()};
-  } catch (...) {
-    return {Cause::Own, "an exception of an unknown type"};
-  }
-}
 
 /// Makes a bad value's row one of the global batch.
 void place_error(const std::exception_ptr& error, const Member& member, bool names_replica) {
@@ -53,28 +29,6 @@ void place_error(const std::exception_ptr& error, const Member& member, bool nam
   } catch (...) {
     // The user's own exception reaches the user as it is.
   }
-}
-
-/// Every process must take the same action on a NaN, so one that only knows that another failed asks why.
-std::exception_ptr with_nan_of_any_process(const std::exception_ptr& error, Seconds time_limit) {
-  if (process_count() == 1) return error;
-  std::string own;
-  try {
-    std::rethrow_exception(error);
-  } catch (const NonFiniteError& nan) {
-    own = nan.what();
-  } catch (...) {
-    // It has none to tell of.
-  }
-  try {
-    for (const std::string& message : processes::share("the cause of a failure", own, time_limit)) {
-      if (!message.empty() && account_of(error).cause != Cause::Own)
-        return std::make_exception_ptr(NonFiniteError(message));
-    }
-  } catch (const ReplicaError&) {
-    // A process is lost, which the error says already.
-  }
-  return error;
 }
 
 /// With no tape, and no view of memory that replicas share.
@@ -184,19 +138,24 @@ void ReplicaGroup::compare_weights() {
 
 std::vector<ReplicaGroup::Failure> ReplicaGroup::on_each(FunctionRef<void(Member&, size_t)> job) {
   std::vector<Failure> failures(members_.size());
+  const Deadline deadline = deadline_after(time_limit());
+  std::atomic<bool> caller_is_busy = true;
+  const auto report = [&](size_t local) {
+    fmt::print(stderr,
+               "trainer: replica {} is still in its step after the time limit of {} s. A thread cannot be stopped from "
+               "outside, so this call goes on waiting for it.\n",
+               members_[local]->index, time_limit().count());
+  };
   const auto guarded = [&](size_t local) {
     try {
       job(*members_[local], local);
     } catch (...) {
       failures[local] = {std::current_exception(), members_[local].get()};
+      if (local > 0 && Deadline::clock::now() >= deadline && caller_is_busy.exchange(false)) report(0);
     }
+    if (local == 0) caller_is_busy = false;
   };
-  crew_.run(guarded, time_limit(), [&](size_t local) {
-    fmt::print(stderr,
-               "trainer: replica {} is still in its step after the time limit of {} s. A thread cannot be stopped from "
-               "outside, so this call goes on waiting for it.\n",
-               members_[local]->index, time_limit().count());
-  });
+  crew_.run(guarded, time_limit(), report);
   std::erase_if(failures, [](const Failure& failure) { return failure.error == nullptr; });
   return failures;
 }
@@ -230,12 +189,14 @@ void ReplicaGroup::give_up(std::vector<Failure> failures, bool within_step) {
     place_error(error, *member, alike < member->count);
   }
 
-  const bool others_know = std::any_of(accounts.begin(), accounts.end(),
-                                       [](const Account& account) { return account.cause == Cause::OtherProcess; });
-  const std::string reason = account_of(error).message;
-  if (within_step) communicator_->end_step(reason.empty() ? "an error" : reason);
-  if (!within_step && !others_know) processes::report_failure(reason, time_limit());
-  given_up_on_ = with_nan_of_any_process(error, time_limit());
+  const bool others_know = within_step || std::any_of(accounts.begin(), accounts.end(), [](const Account& account) {
+                             return account.cause == Cause::OtherProcess;
+                           });
+  if (within_step) {
+    const std::string reason = account_of(error).message;
+    communicator_->end_step(reason.empty() ? "an error" : reason);
+  }
+  given_up_on_ = agree_on_failure(error, others_know, time_limit());
   std::rethrow_exception(given_up_on_);
 }
 

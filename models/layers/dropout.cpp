@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "models/layers/built_in.h"
-#include "ops/random/common_draws.h"
+#include "trainer/ops/common_draws.h"
 
 namespace trainer {
 namespace {

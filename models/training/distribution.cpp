@@ -7,7 +7,8 @@
 #include "dist/agreement.h"
 #include "dist/processes.h"
 #include "dist/replica_group.h"
-#include "models/layers/layer_runner.h"
+#include "models/config/objects.h"
+#include "models/layers/graph.h"
 #include "models/training/optimizer_state.h"
 #include "models/training/training.h"
 #include "trainer/process.h"
@@ -38,19 +39,36 @@ uint64_t count_writes(const Model& model, const ReplicaGroup& group) {
   return writes;
 }
 
+/// Adds a line for each setting. Automatic names may differ between processes, and random state comes from rank 0.
+void describe(std::string& lines, const Config& config, const std::string& path = {}) {
+  if (config.kind != Config::Kind::Object) return void(lines += fmt::format("{} {}\n", path, to_string(config)));
+  const std::string& kind = config["class_name"].text;
+  for (size_t i = 0; i < config.items.size(); ++i) {
+    const std::string& key = config.keys[i];
+    if (key == "name" || key == "seed" || key == "shared_object_id") continue;
+    describe(lines, config.items[i], key == "config" ? kind : fmt::format("{} {}", path, key));
+  }
+}
+
 /// Weights, the optimizer's state, and the places in the sequences of draws and shuffles.
 void take_model_from_rank_0(const Model& model, Seconds time_limit) {
   std::string description;
+  Problems ignored;
   std::vector<RandomStream> streams;
   for (const LayerDefinition* layer : all_layers(model)) {
     description += fmt::format("a {}{} layer\n", layer->trainable() ? "" : "frozen ", layer->kind());
+    for (const LayerDefinition::Inner& inner : layer->inner_layers()) {
+      if (dynamic_cast<const Graph*>(&inner.layer.definition()) == nullptr)
+        describe(description, write_layer(inner.layer, ignored));
+    }
     for (const RandomStream& stream : layer->random_streams()) streams.push_back(stream);
   }
   Training* training = model.training();
   if (training != nullptr) {
     streams.push_back(training->shuffles());
-    for (const Loss& loss : training->options().loss) description += fmt::format("the loss {}\n", loss.name());
-    description += fmt::format("the learning rate {}\n", training->options().optimizer.state().learning_rate);
+    for (const Loss& loss : training->options().loss) describe(description, write_loss(loss));
+    describe(description, encode(training->options().loss_weights), "loss_weights");
+    describe(description, write_optimizer(training->options().optimizer, ignored));
   }
   Tensors tensors = lasting_tensors(model);
   const size_t first_position = tensors.size();

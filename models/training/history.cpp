@@ -37,8 +37,9 @@ std::string to_string(const Logs& logs) {
 std::string to_json(const Logs& logs) { return with_logs(Config::object(), logs); }
 
 std::string to_json(const Epoch& epoch) {
-  return with_logs(Config::object().set("epoch", epoch.number).set("steps", epoch.steps).set("seconds", epoch.seconds),
-                   epoch.logs);
+  Config object = Config::object().set("epoch", epoch.number).set("steps", epoch.steps).set("seconds", epoch.seconds);
+  if (epoch.skipped > 0) object.set("skipped", epoch.skipped);
+  return with_logs(object, epoch.logs);
 }
 
 }  // namespace trainer

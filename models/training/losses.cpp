@@ -4,7 +4,10 @@
 #include "core/recorder.h"
 #include "models/config/kind.h"
 #include "models/training/samples.h"
+#include "ops/collective/collective.h"
+#include "ops/logits.h"
 #include "ops/loss/labels.h"
+#include "trainer/ops/activation.h"
 #include "trainer/ops/layout.h"
 
 namespace trainer {
@@ -13,6 +16,15 @@ namespace {
 Registry<Loss>& user_losses() {
   static auto* const instance = new Registry<Loss>;
   return *instance;
+}
+
+Tensor global_predictions(const Tensor& own) {
+  Tensor all;
+  for (const Activation activation : {Activation::Sigmoid, Activation::Softmax}) {
+    if (const Tensor logits = logits_of(own, activation); logits.defined())
+      all = activate(all_rows(logits), activation);
+  }
+  return (all.defined() ? all : all_rows(own)).with_mask(all_rows(own.mask()));
 }
 
 Loss built_in(std::string name, SampleFunction function, Fields& fields) {
@@ -84,7 +96,12 @@ Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions, const T
 
 Tensor Loss::per_sample(const Tensor& labels, const Tensor& predictions) const {
   if (!replayable()) Recorder::forbid_replay();
-  Tensor values = function_(config != nullptr ? labels : aligned_if_possible(labels, predictions.shape()), predictions);
+  const Tensor given = config != nullptr ? labels : aligned_if_possible(labels, predictions.shape());
+  const int64_t sums = sums_started();
+  Tensor values = function_(given, predictions);
+  // A scalar, such as a Dice loss, need not be a mean over the rows, so it is taken of the global batch.
+  if (values.rank() == 0 && predictions.rank() > 0 && Replica::current() != nullptr && sums_started() == sums)
+    values = function_(all_rows(given), global_predictions(predictions));
   if (predictions.rank() < 2) return values;
   if (values.rank() == 0) return broadcast_to(values, {predictions.dim(0)});
   if (values.dim(0) != predictions.dim(0)) {

@@ -20,10 +20,13 @@ Mean::Mean() : sums_(zeros({4}, DType::Float64)) {}
 
 void Mean::add(const Tensor& values, const Tensor& weights) const {
   const NoGrad no_grad;
-  if (!weights.defined()) return accumulate(host_part(sums_), sum(values), 1, static_cast<double>(values.elements()));
+  // A scalar stands for its batch, of which a replica has a share.
+  const double share = values.rank() == 0 && Replica::current() != nullptr ? Replica::current()->shard.share() : 1;
+  if (!weights.defined())
+    return accumulate(host_part(sums_), sum(values), share, share * static_cast<double>(values.elements()));
   const Tensor each = spread_over(weights, values.shape(), "the weights");
-  accumulate(host_part(sums_), sum(where(each, values * each, 0)), 1, 0);
-  accumulate(device_part(sums_), sum(each), 1, 0);
+  accumulate(host_part(sums_), sum(where(each, values * each, 0)), share, 0);
+  accumulate(device_part(sums_), sum(each), share, 0);
 }
 
 void Mean::add_mean(const Tensor& mean, double count) const { accumulate(host_part(sums_), mean, count, count); }

@@ -122,15 +122,20 @@ Tensor Objective::loss_of(TensorList batch, const CallOptions& options, bool gua
   return total;
 }
 
-Tensor Objective::measure(TensorList batch, const CallOptions& options, bool guarded) const {
+Tensor Objective::measure(TensorList batch, const CallOptions& options) const {
   Tensors predictions;
-  Tensor loss = loss_of(batch, options, guarded, predictions);
+  Tensor loss = loss_of(batch, options, false, predictions);
+  for (const bool users_own : {false, true}) update_metrics(batch, predictions, users_own);
+  return loss;
+}
+
+void Objective::update_metrics(TensorList batch, TensorList predictions, bool users_own) const {
   const TensorList labels = batch.subspan(graph_of(model_).inputs().size());
   const TensorList weights = labels.subspan(outputs_.size());
   for (const auto& [metric, output, weighted] : measures_) {
+    if ((metric.config == nullptr) != users_own) continue;
     metric.update(labels[output], predictions[output], weighted && !weights.empty() ? weights[output] : Tensor());
   }
-  return loss;
 }
 
 void Objective::reset() const {

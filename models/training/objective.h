@@ -10,10 +10,12 @@ class Objective {
   Objective(const Layer& model, const CompileOptions& options);
 
   /// Returns the loss of a batch, and adds it and the metrics to their means. The batch is the inputs, the labels, and
-  /// then the sample weights of every output or of none. With `guarded`, a loss that is not finite is an error.
-  Tensor measure(TensorList batch, const CallOptions& options, bool guarded = false) const;
-  /// The same without the metrics. It sets `predictions`.
+  /// then the sample weights of every output or of none.
+  Tensor measure(TensorList batch, const CallOptions& options) const;
+  /// The same without the metrics. It sets `predictions`. With `guarded`, a loss that is not finite is an error.
   Tensor loss_of(TensorList batch, const CallOptions& options, bool guarded, Tensors& predictions) const;
+  /// Updates the built-in metrics, or the others.
+  void update_metrics(TensorList batch, TensorList predictions, bool users_own) const;
   void reset() const;
   Logs logs() const;
   void keep_state(KeptState state) const;

@@ -21,6 +21,7 @@ void clip_gradients(const OptimizerState& state, Tensors& gradients) {
   if (state.clipping == Clipping::None) return;
   const double limit = state.clip_limit;
   if (state.clipping == Clipping::Value) {
+    for (const Tensor& gradient : gradients) check_finite("a gradient before clipping", gradient);
     for (Tensor& gradient : gradients) gradient = clip(gradient, -limit, limit);
     return;
   }

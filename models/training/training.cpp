@@ -61,8 +61,8 @@ void Training::train_on(TensorList batch, bool only_checks) const {
   const DeferredUpdates updates;
   HeldTotals totals;
   Tensors predictions;
-  const Tensor loss = only_checks ? objective_.loss_of(batch, {.training = true}, true, predictions)
-                                  : objective_.measure(batch, {.training = true}, true);
+  const Tensor loss = objective_.loss_of(batch, {.training = true}, true, predictions);
+  if (!only_checks) objective_.update_metrics(batch, predictions, false);
   for (size_t i = 0; i < updates.values().size(); ++i) {
     const std::string name = updates.variables()[i].name();
     check_finite("the new value of " + (name.empty() ? "a layer's state" : name), updates.values()[i]);
@@ -77,8 +77,9 @@ void Training::train_on(TensorList batch, bool only_checks) const {
   if (only_checks) return;
   options_.optimizer.apply(weights, found);
   updates.commit();
-  draws.commit();
   totals.finish();
+  objective_.update_metrics(batch, predictions, true);  // What they keep could not be taken back.
+  draws.commit();
 }
 
 StepFunction Training::traced_step(const Batches& batches) const {

@@ -42,6 +42,8 @@ struct CollectiveRegistration {
 const CollectiveRegistration<StartSum> kStartSum;
 const CollectiveRegistration<FinishSums> kFinishSums;
 
+thread_local int64_t sums_so_far = 0;
+
 int64_t flag_count() { return current_device() == Device::cpu() ? 0 : Replica::current()->count; }
 
 void raise_peer_fault(const Fault& fault) {
@@ -60,6 +62,8 @@ Tensor summed_values(const Tensor& x, std::string_view checked_as) {
 
 }  // namespace
 
+int64_t sums_started() { return sums_so_far; }
+
 Tensor sum_buffer(int64_t count, DType dtype) { return empty({count + flag_count()}, dtype); }
 
 void start_sum(std::string_view purpose, const Tensor& buffer) {
@@ -77,6 +81,7 @@ void start_sum(std::string_view purpose, const Tensor& buffer) {
 void start_plain_sum(std::string_view purpose, const Tensor& values) {
   Replica& replica = *Replica::current();
   const Tensor scratch = empty({replica.scratch_bytes(values.elements() * element_size(values.dtype()))}, DType::UInt8);
+  ++sums_so_far;
   replica.in_flight.insert(replica.in_flight.end(), {values, scratch});
   launch(StartSum{&replica, intern(purpose)}, {}, {values, scratch});
 }
@@ -107,10 +112,9 @@ Tensor all_rows(const Tensor& x) {
     fail<ShapeError>("a replica has {} rows of the batch, but a tensor that needs one for each has the shape {}",
                      shard.rows, x.shape());
   }
-  const Tensor spread =
-      zeros(x.shape().with(0, shard.total), x.dtype() == DType::Float32 ? DType::Float32 : DType::Float64);
-  copy_into(own_rows(spread), x.detach());
-  return cast(sum_over_replicas(spread), x.dtype());
+  std::vector<Margins> margins(x.rank(), {0, 0});
+  margins[0] = {shard.first, shard.total - shard.first - shard.rows};
+  return cast(sum_over_replicas(pad(cast(x, is_floating(x.dtype()) ? x.dtype() : DType::Float64), margins)), x.dtype());
 }
 
 Tensor own_rows(const Tensor& x) {

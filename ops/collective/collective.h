@@ -12,6 +12,9 @@ class PeerFault : public ReplicaError {
   using ReplicaError::ReplicaError;
 };
 
+/// By this thread, so far.
+int64_t sums_started();
+
 /// Room for `count` float32 or float64 values of a sum, and after them for this replica's word on its faults.
 Tensor sum_buffer(int64_t count, DType dtype = DType::Float32);
 
@@ -27,7 +30,7 @@ void finish_sums();
 /// step it is `x`. Where `checked_as` names it, a value that is not finite is an error in the replica that holds it.
 Tensor sum_over_replicas(const Tensor& x, std::string_view checked_as = {});
 
-/// The global batch, from each replica's rows of it, with no tape. Outside a replica's step it is `x`.
+/// The global batch, from each replica's rows of it, with gradients. Outside a replica's step it is `x`.
 Tensor all_rows(const Tensor& x);
 /// This replica's rows of a tensor that has those of the global batch.
 Tensor own_rows(const Tensor& x);

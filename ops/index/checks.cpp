@@ -39,6 +39,7 @@ Tensor check(const char* name, const Tensor& values, void (*raise_fault)(const F
 }  // namespace
 
 FoldedRows::FoldedRows(int64_t steps) : outer_(folded_steps) { folded_steps *= steps > 0 ? steps : 1; }
+int64_t FoldedRows::steps() { return folded_steps; }
 FoldedRows::~FoldedRows() { folded_steps = outer_; }
 
 Tensor checked_ids(const char* name, const Tensor& ids, int64_t count) {

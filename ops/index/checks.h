@@ -15,6 +15,9 @@ class FoldedRows {
   FoldedRows(const FoldedRows&) = delete;
   FoldedRows& operator=(const FoldedRows&) = delete;
 
+  /// The steps of each row, in all scopes together.
+  static int64_t steps();
+
  private:
   int64_t outer_;
 };

@@ -9,12 +9,15 @@
 
 #include "core/keyed_draws.h"
 #include "core/replica.h"
+#include "core/tape.h"
 #include "ops/elementwise/apply.h"
+#include "ops/index/checks.h"
 #include "ops/operands.h"
 #include "ops/random/deferred_draws.h"
 #include "ops/random/philox.h"
 #include "ops/random/streams.h"
 #include "ops/update/update.h"
+#include "trainer/ops/common_draws.h"
 #include "trainer/ops/create.h"
 #include "trainer/ops/elementwise.h"
 
@@ -22,11 +25,19 @@ namespace trainer {
 
 namespace {
 
-/// A replica draws its own rows of what one device would draw, if the first axis can be rows or their steps.
+thread_local bool draws_are_common = false;
+
+/// The rows of this thread's replica, if the first axis of `shape` can be those or their steps. Otherwise 0.
+int64_t rows_in(const Shape& shape, bool any_steps) {
+  if (Replica::current() == nullptr || draws_are_common || shape.rank() == 0) return 0;
+  const int64_t rows = Replica::current()->shard.rows;
+  return shape[0] == rows || shape[0] == rows * FoldedRows::steps() || (any_steps && shape[0] % rows == 0) ? rows : 0;
+}
+
+/// A replica draws its own rows of what one device would draw.
 Tensor draw_values(Draw op, const Tensor& number, const Shape& shape, DType dtype) {
-  const Replica* replica = Replica::current();
-  const bool by_row = replica != nullptr && shape.rank() > 0 && shape[0] % replica->shard.rows == 0;
-  const int64_t first = by_row ? shape.elements() / replica->shard.rows * replica->shard.first : 0;
+  const int64_t rows = rows_in(shape, false);
+  const int64_t first = rows > 0 ? shape.elements() / rows * Replica::current()->shard.first : 0;
   const int64_t unwanted = first % 4;
   op.skipped = first - unwanted;
   const Tensor values = empty(unwanted == 0 ? shape : Shape{unwanted + shape.elements()}, dtype);
@@ -118,6 +129,10 @@ Tensor keep_scaled(const Tensor& x, const Tensor& keep, float scale) {
 }
 
 }  // namespace
+
+CommonDraws::CommonDraws(bool applies) : outer_(draws_are_common) { draws_are_common = outer_ || applies; }
+
+CommonDraws::~CommonDraws() { draws_are_common = outer_; }
 
 void set_seed(uint64_t seed) {
   const std::lock_guard lock(seeding().mutex);
@@ -214,7 +229,12 @@ Tensor dropout(const Tensor& x, double rate, const RandomStream& stream) {
   if (!(rate >= 0 && rate < 1)) fail<UsageError>("dropout: the rate is {}, but must be at least 0 and below 1", rate);
   if (rate == 0) return cast(x, DType::Float32);
   const auto scale = static_cast<float>(1 / (1 - rate));
-  const Tensor keep = stream.bernoulli(x.shape(), 1 - rate);
+  // What is dropped is a weight, or else has the rows first, perhaps folded with their steps.
+  const CommonDraws of_weight(x.requires_grad() && x.state().node->is_parameter &&
+                              x.state().node->mirrored_as != nullptr);
+  const int64_t rows = rows_in(x.shape(), true);
+  const Tensor drawn = stream.bernoulli(rows > 0 ? Shape{rows, x.elements() / rows} : x.shape(), 1 - rate);
+  const Tensor keep = strided_view(drawn, x.shape(), contiguous_strides(x.shape()));
   return with_gradient("dropout", keep_scaled(x, keep, scale), x, keep, [scale](Backward& backward) {
     backward.set(0, keep_scaled(backward.gradient(), backward.saved(0), scale));
   });

@@ -1,3 +1,5 @@
+#include <trainer/ops/common_draws.h>
+
 #include <cmath>
 
 #include "tests/replicas/support.h"
@@ -115,6 +117,65 @@ TEST(Replicas, EveryKindOfMetricSeesTheGlobalBatch) {
     return job;
   };
   EXPECT_TRUE(trains_as_one_device(measured, 5, 3));
+}
+
+TEST(Replicas, ALossThatIsNoMeanSeesTheGlobalBatch) {
+  const auto dice = [](const Tensor& y, const Tensor& p) { return 1 - 2 * sum(y * p) / (sum(y) + sum(p) + 1); };
+  const auto own_sums = [](const Tensor& y, const Tensor& p) { return sqrt(replica_sum(sum(square(y - p)))); };
+  for (const SampleFunction& function : {SampleFunction(dice), SampleFunction(own_sums)}) {
+    const auto make = [&] {
+      Job job = gru(7);
+      job.loss = Loss("own", function);
+      job.metrics = {job.loss};
+      return job;
+    };
+    EXPECT_TRUE(trains_as_one_device(make, 5, 3));
+  }
+}
+
+class Noisy : public LayerDefinition {
+ public:
+  Noisy() : LayerDefinition("Noisy") {}
+  Tensors call(TensorList inputs, const CallOptions& /*options*/) const override {
+    const Tensor& x = inputs[0];
+    const Tensor folded = reshape(dropout(reshape(x, {kAny, 8}), 0.3), x.shape());
+    const Tensor noisy = folded * random_uniform({8}) + random_normal(x.shape());
+    const CommonDraws of_steps;
+    return noisy * random_uniform({2, 1});
+  }
+};
+
+TEST(Replicas, DrawWhatOneDeviceDraws) {
+  const auto make = [] {
+    return with_layers({make_layer<Noisy>(), TimeDistributed(Dropout(0.5)), Dense(1)}, 8, {2, 8});
+  };
+  EXPECT_TRUE(trains_as_one_device(make, 4, 2));
+}
+
+class RowCount : public MetricDefinition {
+ public:
+  void update(const Tensor& labels, const Tensor& /*predictions*/, const Tensor& /*weights*/) override {
+    rows_ += labels.to_vector().size();
+  }
+  double result() override { return static_cast<double>(rows_); }
+  void reset() override { rows_ = 0; }
+  bool higher_is_better() const override { return true; }
+
+ private:
+  size_t rows_ = 0;
+};
+
+TEST(Replicas, SkipABatchTogetherAndNoMetricSeesIt) {
+  for (const int count : {1, 2}) {
+    const Sequential model(Input({1}), {Dense(1, {.use_bias = false})});
+    const Loss root("root", [](const Tensor& /*labels*/, const Tensor& y) { return sum(sqrt(abs(y)), -1); });
+    model.distribute(replicas(count));
+    model.compile({.optimizer = SGD(), .loss = root, .metrics = {Metric("rows", std::make_shared<RowCount>())}});
+    const History history = model.fit(Tensor({6, 1}, {1, 2, 3, 0, 4, 5}), zeros({6}),
+                                      {.batch_size = 2, .max_skipped_batches = 1, .verbose = false});
+    EXPECT_EQ(history[0].skipped, 1);
+    EXPECT_EQ(history[0].logs["rows"], 4);
+  }
 }
 
 TEST(Replicas, FollowWhatChangesBetweenSteps) {

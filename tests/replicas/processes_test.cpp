@@ -65,7 +65,10 @@ TEST_F(Processes, ThatDifferFailWithTheRankAndCanGoOn) {
   if (!is_one_of_processes(3)) return;
   const bool is_odd = process_rank() == 2;
   const Job other = compiled({Sequential(Input({7}), {Dense(is_odd ? 4 : 3)}), MeanSquaredError(), {}, mlp(8).data});
-  EXPECT_TRUE(throws<ReplicaError>([&] { fit(other, 8); }, {"different models", "(7, 3)", "rank 2", "(7, 4)"}));
+  EXPECT_TRUE(throws<ReplicaError>([&] { fit(other, 8); }, {"different models", "units 3", "rank 2", "units 4"}));
+  const Job wetter =
+      compiled({Sequential(Input({7}), {Dropout(is_odd ? 0.5 : 0.1), Dense(1)}), MeanSquaredError(), {}, other.data});
+  EXPECT_TRUE(throws<ReplicaError>([&] { fit(wetter, 8); }, {"different models", "Dropout rate 0.5"}));
 
   set_seed(0);
   const Job job = compiled(mlp(12));
@@ -79,6 +82,9 @@ TEST_F(Processes, ThatDifferFailWithTheRankAndCanGoOn) {
     if (is_odd) throw FileError("my disk is full");
   });
   EXPECT_TRUE(throws<Error>([&] { fit(job, 8, {failing}); }, {"my disk is full", is_odd ? "" : "rank 2 failed"}));
+
+  const auto saving = OnEpochEnd([&](const Epoch&) { job.model.save("/absent/model.keras"); });
+  EXPECT_TRUE(throws<Error>([&] { fit(job, 8, {saving}); }, {"/absent/model.keras"}));
 
   Job spoilt = job;
   spoilt.data.inputs = job.data.inputs[0].clone();

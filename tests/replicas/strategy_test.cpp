@@ -102,6 +102,20 @@ TEST(Strategy, ALossThatIsASumGoesThroughReplicaSum) {
   EXPECT_TRUE(has_values(weight.grad(), {10}, 1e-6));
 }
 
+TEST(Strategy, GradientsOfInputsAndMeansOfScalarsAreThoseOfOneDevice) {
+  const MirroredStrategy strategy = replicas(2);
+  const Mean running;
+  const auto step = [&](TensorList batch) {
+    const Tensor x = batch[0].clone().set_requires_grad();
+    running.add(mean(x));
+    return Tensors{gradients(sum(3 * x), x)[0], gradients(mean(3 * x), x)[0]};
+  };
+  const Tensors found = strategy.reduce(Reduction::Concat, strategy.run(step, Tensor({3}, {1, 2, 9})));
+  EXPECT_TRUE(has_values(found[0], {3, 3, 3}));
+  EXPECT_TRUE(has_values(found[1], {1, 1, 1}, 1e-6));
+  EXPECT_NEAR(running.result(), 4, 1e-6);
+}
+
 TEST(Strategy, ReplicasThatDriftApartAreAnError) {
   const Tensor kept = zeros({}).set_name("kept");
   const MirroredStrategy strategy = replicas(2, {.check_every = 3});

@@ -117,7 +117,7 @@ Tensors RnnDefinition::call(TensorList inputs, const CallOptions& options) const
   }
   if (!cell().replayable()) Recorder::forbid_replay();
   const RecurrentResult result = cell().run_sequence(*cell_, x, sequence, options);
-  for (size_t i = 0; i < states_.size(); ++i) update_variable(states_[i], all_rows(result.state[i]));
+  for (size_t i = 0; i < states_.size(); ++i) update_variable(states_[i], all_rows(result.state[i].detach()));
 
   Tensor output = result.output;
   if (mask.defined() && options_.zero_output_for_mask) {
