@@ -90,6 +90,8 @@ void add_csv_options(CLI::App* command, Arguments& arguments) {
            "More ways of writing a missing value, such as ? or -200");
   add_list(command, "--text-columns", static_cast<std::vector<std::string>&>(csv.text_columns),
            "Columns of categories, to be taken just as they are written");
+  command->add_option("--ids-from", arguments.ids_from,
+                      "For a model with no vocabulary: the training file, whose sorted categories give the ids");
   add_choice(command, "--unseen", csv.unseen, {"error", "drop", "add"},
              "What becomes of a category that the model lacks");
   add_mark(command, "--separator", csv.separator, "Between fields: a character, tab or space");

@@ -26,6 +26,7 @@ struct Arguments {
   std::optional<int> workers;
   std::optional<int64_t> window;
   trainer::CsvOptions csv;
+  std::string ids_from;
   /// One of the options that were given and are for CSV files alone.
   std::string csv_option;
 

@@ -85,16 +85,20 @@ CsvTable load_table(const Request& request) {
   options.columns = arguments.x;
   options.columns.insert(options.columns.end(), arguments.y.begin(), arguments.y.end());
   options.vocabulary = request.vocabulary;
+  if (!options.vocabulary && !arguments.ids_from.empty())
+    options.vocabulary = load_csv(arguments.ids_from, options).vocabulary();
   return load_csv(request.paths[0], options);
 }
 
 void note_new_ids(const Vocabulary& vocabulary, const Request& request) {
   if (request.vocabulary) return;
   for (const auto& [name, categories] : vocabulary.categories) {
-    std::string text = request.arguments.command == "fit"
-                           ? "The ids of "
-                           : "warning: the model has no vocabulary, so this file alone sets the ids of ";
-    text += name + ":";
+    if (request.arguments.command != "fit" && request.arguments.ids_from.empty()) {
+      throw WrongUsage("the column " + name +
+                       " holds text, but the model does not say which id each category has. If "
+                       "they were numbered in sorted order, give --ids-from with the training file.");
+    }
+    std::string text = "The ids of " + name + ":";
     for (size_t id = 0; id < std::min<size_t>(categories.size(), 10); ++id)
       text += (id == 0 ? " " : ", ") + std::to_string(id) + " " + categories[id];
     note(text + (categories.size() > 10 ? " and so on to " + std::to_string(categories.size() - 1) : ""));

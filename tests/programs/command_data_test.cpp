@@ -87,7 +87,12 @@ TEST_F(CommandData, ForecastsFromWindowsWithTheTrainingFilesIds) {
             {.shuffle = false, .verbose = false});
   EXPECT_TRUE(same_bits(weights, model.weights()));
 
+  model.save(folder_ / "bare.keras");
+  const std::string bare = "trainer predict bare.keras --data later.csv --x level,wind --window 2 --out q.csv";
+  EXPECT_TRUE(fails(2, bare, "--ids-from"));
+  ASSERT_EQ(run(bare + " --ids-from train.csv --missing drop"), 0) << errors_;
   ASSERT_EQ(run("trainer predict o.keras --data later.csv --x level,wind --window 2 --out p.csv"), 0) << errors_;
+  EXPECT_TRUE(same_bits(load_csv(folder_ / "q.csv")["column2"], load_csv(folder_ / "p.csv")["column2"]));
   const CsvTable predictions = load_csv(folder_ / "p.csv");
   EXPECT_EQ(predictions["after_line"].to_vector(), (std::vector<float>{3, 4}));
   EXPECT_TRUE(same_bits(predictions.matrix({"level"}),
