@@ -70,6 +70,8 @@ endfunction()
 
 trainer_add_cpu_kernels(trainer ${kernel_sources})
 list(JOIN TRAINER_INSTRUCTION_SETS " " built_sets)
+set_source_files_properties(models/diagnosis/examinations.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\";TRAINER_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 set_source_files_properties(core/cpu_backend.cpp PROPERTIES COMPILE_DEFINITIONS "TRAINER_BUILT_SETS=\"${built_sets}\"")
 set_source_files_properties(ops/kernel/strided.cpp data/numpy/encoding.cpp data/images/pixels.cpp PROPERTIES
   COMPILE_OPTIONS $<${is_optimised}:-O3>)

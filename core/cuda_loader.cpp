@@ -8,6 +8,7 @@
 #include <fstream>
 #include <mutex>
 
+#include "core/activity.h"
 #include "core/fail.h"
 #include "core/own_folder.h"
 #include "core/recorder.h"
@@ -19,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::array<std::atomic<Backend*>, kMaxGpus> tested_backends;
+std::atomic<bool> has_loaded = false;
 // The one that this thread is testing, which no other may use yet.
 thread_local Backend* backend_on_trial = nullptr;
 
@@ -28,7 +30,7 @@ std::string first_word(const fs::path& path) {
   return word;
 }
 
-std::string module_path() {
+std::string module_path(bool needs_driver) {
   if (const char* chosen = secure_getenv("TRAINER_CUDA_LIBRARY"); chosen != nullptr && *chosen != '\0') return chosen;
   const fs::path path = own_folder() / "libtrainer_cuda.so";
   if (std::error_code ignored; !fs::exists(path, ignored)) {
@@ -36,12 +38,12 @@ std::string module_path() {
                 has_nvidia_card());
   }
   // A machine with no driver is spared loading the rest.
-  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) fail_without_driver();
+  if (needs_driver && dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) fail_without_driver();
   return path;
 }
 
-const CudaModule& load_module() {
-  const std::string path = module_path();
+const CudaModule& load_module(bool needs_driver) {
+  const std::string path = module_path(needs_driver);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   const auto* found =
       library != nullptr ? static_cast<const CudaModule*>(dlsym(library, "trainer_cuda_module")) : nullptr;
@@ -52,6 +54,7 @@ const CudaModule& load_module() {
     fail<DeviceError>("{} has the version {} and libtrainer {}: install the two together.", path, found->version,
                       TRAINER_VERSION);
   }
+  has_loaded = true;
   return *found;
 }
 
@@ -72,6 +75,7 @@ Backend& open_backend(int index) {
   static Opened opened;
   const std::lock_guard lock(opened.mutex);
   Backend*& backend = opened.backends[index];
+  const Activity activity("starting cuda:{1}", {}, index);
   if (backend == nullptr) backend = cuda_module().open(index);
   if (tested_backends[index] == nullptr) test_backend(cuda_module(), backend, index);
   tested_backends[index] = backend;
@@ -81,9 +85,13 @@ Backend& open_backend(int index) {
 }  // namespace
 
 const CudaModule& cuda_module() {
-  static const CudaModule& module = load_module();
+  static const CudaModule& module = load_module(true);
   return module;
 }
+
+const CudaModule& cuda_module_anyway() { return load_module(false); }
+
+bool has_loaded_cuda() { return has_loaded; }
 
 void fail_without_driver() {
   throw NoGpu("no NVIDIA driver is loaded: install one, or in a container pass the GPU in (docker run --gpus all).",

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/awake_clock.h"
 #include "core/backend.h"
 #include "trainer/error.h"
 
@@ -10,6 +11,7 @@
 namespace trainer {
 
 class Exchange;
+class Findings;
 struct Placement;
 
 inline constexpr int kMaxGpus = 64;
@@ -24,10 +26,20 @@ struct CudaModule {
   void (*self_test)(Device device);
   /// Sums over replicas on GPUs: see dist/relay.h.
   std::unique_ptr<Exchange> (*make_exchange)(const Placement& placement);
+  /// For the profiler. The second is `CudaBackend::time`.
+  Device (*device_of)(Backend& gpu);
+  Seconds (*time)(Backend& gpu, FunctionRef<void()> launch);
+  /// For the doctor: the versions of NVIDIA's software, and then the cards. They start no GPU.
+  void (*examine_libraries)(Findings& findings);
+  void (*examine_cards)(Findings& findings);
 };
 
 /// Loads it, or throws a DeviceError.
 const CudaModule& cuda_module();
+/// The same on a machine with no driver too.
+const CudaModule& cuda_module_anyway();
+/// Whether this process has loaded it. If so, a forked child may be unable to use a GPU.
+bool has_loaded_cuda();
 
 /// There is no GPU that this process could use, as opposed to one that fails.
 class NoGpu : public DeviceError {

@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "core/activity.h"
+#include "core/cuda_loader.h"
 #include "core/fail.h"
 #include "core/recorder.h"
 #include "core/replica.h"
@@ -90,8 +92,18 @@ void launch(const Operation& operation, std::span<const std::byte> attributes, T
   run_now(device, operation, attributes.data(), inputs, outputs);
 }
 
-void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call, Origin /*origin*/) {
-  return kernel.is_collective ? kernel.run(call) : backend.run(operation, kernel, call);
+void start_kernel(Backend& backend, const Operation& operation, const Kernel& kernel, Call& call, Origin origin) {
+  const RunningKernel running(operation.name, origin.subject);
+  const auto start = [&] { kernel.is_collective ? kernel.run(call) : backend.run(operation, kernel, call); };
+  if (!Timeline::is_on()) return start();
+
+  // A collective's time is the host's.
+  const bool is_on_gpu = backend.target() == Target::Cuda && !kernel.is_collective;
+  Stopwatch stopwatch(TimeSpan{.name = operation.name,
+                               .layer = origin.subject,
+                               .kind = origin.backward ? TimeSpan::Kind::Backward : TimeSpan::Kind::Forward,
+                               .device = is_on_gpu ? cuda_module().device_of(backend) : Device::cpu()});
+  is_on_gpu ? stopwatch.set_length(cuda_module().time(backend, start)) : start();
 }
 
 const Kernel& choose_kernel(Backend& backend, const Operation& operation) {

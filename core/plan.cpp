@@ -7,6 +7,7 @@
 #include "core/arena.h"
 #include "core/launch.h"
 #include "core/replica.h"
+#include "core/timeline.h"
 
 namespace trainer {
 namespace {
@@ -115,6 +116,10 @@ void Plan::run_stretches(bool with_graphs) {
     const auto start_kernels = [&] {
       for (Step& step : stretch.steps) start_kernel(backend_, *step.operation, *step.kernel, step.call, step.origin);
     };
+    if (Timeline::is_on()) {  // A graph hides its kernels.
+      start_kernels();
+      continue;
+    }
     if (with_graphs && stretch.graph == nullptr && !stretch.steps.front().kernel->is_collective)
       stretch.graph = backend_.capture(start_kernels);
     stretch.graph != nullptr ? stretch.graph->run() : start_kernels();

@@ -33,9 +33,9 @@ void relax() {
 bool Signal::wait(FunctionRef<bool()> condition, Deadline deadline, Cores cores) {
   if (condition()) return true;
   const bool spins = cores == Cores::Enough;
-  const Deadline start = Clock::now();
-  const Deadline bedtime = std::min(deadline, start + (spins ? kWakefulTime : kCrowdedWakefulTime));
-  for (Deadline now = start; now < bedtime; now = Clock::now()) {
+  const Clock::time_point start = Clock::now();
+  const Clock::time_point bedtime = start + (spins ? kWakefulTime : kCrowdedWakefulTime);
+  for (Clock::time_point now = start; now < bedtime; now = Clock::now()) {
     if (!spins || now - start > kSpinTime) std::this_thread::yield();
     for (int spin = spins ? 16 : 1; spin > 0; --spin) {
       if (condition()) return true;
@@ -45,7 +45,9 @@ bool Signal::wait(FunctionRef<bool()> condition, Deadline deadline, Cores cores)
   while (true) {
     sleepers_.fetch_add(1);
     const uint32_t seen = wakings_.load();
-    const int64_t left = std::chrono::nanoseconds(deadline - Clock::now()).count();
+    const int64_t left = deadline == Deadline::max()
+                             ? INT64_MAX
+                             : std::min(deadline - AwakeClock::now(), AwakeClock::kLongestSleep).count();
     const bool holds = condition();
     if (!holds && left > 0) {
       // std::atomic::wait takes no time limit.

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 
+#include "core/awake_clock.h"
 #include "core/function_ref.h"
 
 namespace trainer {
-
-using Deadline = std::chrono::steady_clock::time_point;
 
 /// Whether the threads that wait for each other have a core each. Without one, spinning holds up the awaited thread.
 enum class Cores : uint8_t { Enough, Crowded };

@@ -7,9 +7,12 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/activity.h"
 #include "core/cuda_loader.h"
 #include "core/fail.h"
 #include "core/warning.h"
+#include "core/watchdog.h"
+#include "dist/waiting.h"
 
 namespace trainer::cuda {
 namespace {
@@ -99,6 +102,8 @@ void CudaBackend::with_device(const char* what, FunctionRef<void()> body) {
     TRAINER_CUDA(cudaSetDevice, index_);
     current_context = &context_;
     body();
+  } catch (const StallError&) {
+    throw;
   } catch (const DeviceError& error) {
     explain(error, what);
   }
@@ -106,14 +111,50 @@ void CudaBackend::with_device(const char* what, FunctionRef<void()> body) {
 }
 
 void CudaBackend::raise_if_lost() {
-  if (lost_.empty() && abandoned_ != nullptr) lost_ = abandoned_;
   if (!lost_.empty()) throw DeviceError(lost_);
+  raise_if_abandoned();
 }
 
-void CudaBackend::abandon(const std::string& reason) {
+void CudaBackend::raise_if_abandoned() {
+  const char* reason = abandoned_;
+  if (reason != nullptr && has_stalled_) throw Stalled<DeviceError>(reason);
+  if (reason != nullptr) throw DeviceError(reason);
+}
+
+void CudaBackend::abandon(const DeviceError& reason) {
+  const std::string_view text = reason.what();
+  if (abandoned_ != nullptr) return;
+  has_stalled_ = dynamic_cast<const StallError*>(&reason) != nullptr;
   const char* none = nullptr;
   abandoned_.compare_exchange_strong(
-      none, intern(reason.ends_with(kAdvice) ? reason : fmt::format("{} {}", reason, kAdvice)));
+      none, intern(text.find(kAdvice) != std::string_view::npos ? text : fmt::format("{} {}", text, kAdvice)));
+}
+
+void CudaBackend::check_progress() {
+  if (const Seconds limit = default_time_limit(); abandoned_ == nullptr && progress_.has_stalled(limit)) {
+    const std::string candidates = progress_.candidates();
+    abandon(Stalled<DeviceError>(with_threads(fmt::format(
+        "{} has stalled: for {:g} s it has finished none of its work ({}). Check the card with nvidia-smi, or raise "
+        "TRAINER_TIME_LIMIT. {}",
+        name_, limit.count(), candidates.empty() ? "a copy" : candidates, kAdvice))));
+  }
+  raise_if_abandoned();
+}
+
+cudaError_t CudaBackend::poll(FunctionRef<cudaError_t()> query) {
+  constexpr std::chrono::milliseconds kTimeBetweenChecks{10};
+  cudaError_t status = cudaSuccess;
+  const auto is_over = [&] { return succeeded(status = query()) || status != cudaErrorNotReady; };
+  if (!is_over()) {
+    const Wait wait("waiting for the GPU", name_);
+    while (!poll_until(is_over, deadline_after(kTimeBetweenChecks))) check_progress();
+  }
+  excuse();
+  return status;
+}
+
+void CudaBackend::await(cudaEvent_t event) {
+  check(poll([event] { return cudaEventQuery(event); }), "cudaEventQuery");
 }
 
 void CudaBackend::with_stream(cudaStream_t stream, FunctionRef<void()> body) {
@@ -139,12 +180,13 @@ void CudaBackend::hold_compute_until(cudaEvent_t event) {
 }
 
 void CudaBackend::drain_sums() {
-  if (has_sums_) TRAINER_CUDA(cudaStreamSynchronize, second_.get());
+  if (has_sums_) check(poll([this] { return cudaStreamQuery(second_.get()); }), "cudaStreamQuery");
 }
 
 void CudaBackend::explain(DeviceError error, const char* what) {
+  raise_if_abandoned();
   // A kernel's failure comes back from whichever call follows it, and from every call after that.
-  const cudaError_t status = cudaStreamSynchronize(compute_.get());
+  const cudaError_t status = poll([this] { return cudaStreamQuery(compute_.get()); });
   if (succeeded(status)) {
     error.add_context(fmt::format("{} on cuda:{}", what, index_));
     throw std::move(error);
@@ -158,7 +200,7 @@ void CudaBackend::explain(DeviceError error, const char* what) {
 }
 
 void CudaBackend::drain() {
-  TRAINER_CUDA(cudaStreamSynchronize, compute_.get());
+  check(poll([this] { return cudaStreamQuery(compute_.get()); }), "cudaStreamQuery");
   progress_.finished_up_to(progress_.position());
 }
 
@@ -178,7 +220,7 @@ void CudaBackend::submit(const char* name, int cost, FunctionRef<void()> queue_w
     if (!faults_.knows_thread() && !ThreadEnd::has_passed) thread_end.used[index_] = this;
     faults_.claim(compute_.get());
     queue_work();
-    progress_.add(name, cost, compute_.get());
+    progress_.add(name, cost, compute_.get(), [this](cudaEvent_t event) { await(event); });
     if (synchronize_each_) drain();
   });
   if (synchronize_each_) raise_fault_if_any();
@@ -207,7 +249,7 @@ std::unique_ptr<LaunchGraph> CudaBackend::capture(FunctionRef<void()> launches) 
   try {
     return make_graph(launches);
   } catch (const DeviceError& error) {
-    if (!lost_.empty()) throw;
+    if (!lost_.empty() || abandoned_ != nullptr) throw;
     cannot_capture_ = true;
     warn_locally(fmt::format("steps will run kernel by kernel, with the same results but more slowly, because {}",
                              error.what()));
@@ -238,17 +280,52 @@ void CudaBackend::upload(void* destination, const void* source, int64_t bytes) {
 void CudaBackend::download(void* destination, const void* source, int64_t bytes) {
   constexpr const char* kWhat = "a download";
   int64_t position = 0;
-  with_device(kWhat, [&] { position = progress_.position(); });
-  // Without the lock, so that other threads go on queueing.
-  const cudaError_t copied =
-      bytes > 0 ? cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToHost, compute_.get()) : cudaSuccess;
-  const cudaError_t waited = cudaStreamSynchronize(compute_.get());
+  Event computed;
   with_device(kWhat, [&] {
-    check(copied, "cudaMemcpyAsync");
-    check(waited, "cudaStreamSynchronize");
+    position = progress_.position();
+    computed = make_event();
+    TRAINER_CUDA(cudaEventRecord, computed.get(), compute_.get());
+  });
+  // Without the lock, so that other threads go on queueing.
+  cudaError_t status = poll([&] { return cudaEventQuery(computed.get()); });
+  if (status == cudaSuccess && bytes > 0) {
+    status = cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToHost, downloads_.get());
+    if (succeeded(status)) status = poll([this] { return cudaStreamQuery(downloads_.get()); });
+  }
+  with_device(kWhat, [&] {
+    check(status, "cudaMemcpyAsync");
     progress_.finished_up_to(position);
   });
   raise_fault_if_any();
+}
+
+Seconds CudaBackend::time(FunctionRef<void()> launch) {
+  constexpr const char* kWhat = "timing a kernel";
+  const auto record = [this](Event& event) {
+    with_device(kWhat, [&] {
+      cudaEvent_t made = nullptr;
+      TRAINER_CUDA(cudaEventCreate, &made);
+      event.reset(made);
+      TRAINER_CUDA(cudaEventRecord, made, compute_.get());
+    });
+  };
+  Event start;
+  Event end;
+  {
+    check_not_forked();
+    const std::lock_guard lock(mutex_);
+    if (context_.stream != compute_.get()) return launch(), Seconds::zero();  // A capture runs nothing.
+    record(start);
+    launch();
+    record(end);
+  }
+  const cudaError_t status = poll([&] { return cudaEventQuery(end.get()); });
+  float milliseconds = 0;
+  with_device(kWhat, [&] {
+    check(status, "cudaEventQuery");
+    TRAINER_CUDA(cudaEventElapsedTime, &milliseconds, start.get(), end.get());
+  });
+  return std::chrono::duration<float, std::milli>(milliseconds);
 }
 
 void CudaBackend::finish_thread() noexcept {

@@ -38,6 +38,9 @@ class CudaBackend final : public Backend, private MemorySource {
   /// Waits for the work of a thread that is ending, and prints a failure that it will never see.
   void finish_thread() noexcept;
 
+  /// Calls `launch`, waits for the kernels that it queues, and gives the time that the GPU took for them.
+  Seconds time(FunctionRef<void()> launch);
+
   // Sums over replicas run in a second stream, beside the kernels.
 
   int index() const { return index_; }
@@ -51,7 +54,12 @@ class CudaBackend final : public Backend, private MemorySource {
   /// The kernels queued next wait for `event`.
   void hold_compute_until(cudaEvent_t event);
   /// Declares the GPU lost. It takes no lock, because the holder may be waiting behind a stuck sum.
-  void abandon(const std::string& reason);
+  void abandon(const DeviceError& reason);
+  /// For whoever waits for the GPU, again and again. It throws if the GPU has been abandoned, and abandons one that has
+  /// stalled. Neither this nor the next takes the lock.
+  void check_progress();
+  /// Says that a wait for the GPU is no stall so far.
+  void excuse() { progress_.excuse(); }
 
  private:
   class CapturedGraph;
@@ -70,13 +78,19 @@ class CudaBackend final : public Backend, private MemorySource {
   void submit(const char* name, int cost, FunctionRef<void()> queue_work);
   std::unique_ptr<LaunchGraph> make_graph(FunctionRef<void()> launches);
   void with_stream(cudaStream_t stream, FunctionRef<void()> body);
+  /// Every wait for the GPU is one of these two, which throw if it stalls. `query` gives cudaErrorNotReady until the
+  /// end.
+  cudaError_t poll(FunctionRef<cudaError_t()> query);
+  void await(cudaEvent_t event);
   void drain();
   /// Before a call that would wait for them inside the driver, where it could hold up the watchdog's.
   void drain_sums();
   void raise_if_lost();
+  void raise_if_abandoned();
   void raise_fault_if_any();
 
   int index_;
+  std::string name_ = to_string(Device::cuda(index_));
   bool synchronize_each_;
   bool cannot_capture_ = false;
   bool has_sums_ = false;
@@ -85,15 +99,17 @@ class CudaBackend final : public Backend, private MemorySource {
   Stream compute_ = make_stream();
   Stream capture_ = make_stream();  // Apart, so that other threads can go on waiting for the first.
   Stream second_ = make_stream();
+  Stream downloads_ = make_stream();  // A copy to the host blocks, so it must have nothing ahead of it.
   Cublas cublas_;
   Cudnn cudnn_;
   Context context_;
   Faults faults_{index_};
   Progress progress_;
-  Uploads uploads_{compute_.get()};
+  Uploads uploads_{compute_.get(), [this](cudaEvent_t event) { await(event); }};
   std::deque<const char*> captured_names_;
   std::string lost_;  // Why the device no longer works.
   std::atomic<const char*> abandoned_ = nullptr;
+  std::atomic<bool> has_stalled_ = false;
   CachingAllocator allocator_{Device::cuda(index_), *this};
 };
 

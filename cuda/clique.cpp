@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/findings.h"
 #include "core/own_threads.h"
+#include "core/watchdog.h"
 #include "cuda/library.h"
 #include "cuda/status.h"
 #include "dist/waiting.h"
@@ -53,6 +55,16 @@ void Clique::check_library() {
   int version = 0;
   TRAINER_NCCL(ncclGetVersion, &version);
   if (version < kOldestVersion) fail<DeviceError>("the installed NCCL is too old: install 2.19 or later.");
+}
+
+std::string Clique::built_version() { return fmt::format("{}.{}.{}", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH); }
+
+std::string Clique::loaded_version() {
+  int version = 0;
+  TRAINER_NCCL(ncclGetVersion, &version);
+  const int unit = version < 10000 ? 1000 : 10000;
+  return fmt::format("{}.{}.{} from {}", version / unit, version % unit / 100, version % 100,
+                     file_of(library().find("ncclGetVersion")));
 }
 
 std::string Clique::make_id() {
@@ -110,7 +122,7 @@ bool Clique::is_settled() const {
 
 void Clique::settle(const char* what, Seconds time_limit) const {
   if (poll_until([this] { return is_settled(); }, deadline_after(time_limit))) return;
-  fail<DeviceError>("NCCL did not {} within {:g} s. NCCL_DEBUG=WARN tells more.", what, time_limit.count());
+  fail<Stalled<DeviceError>>("NCCL did not {} within {:g} s. NCCL_DEBUG=WARN tells more.", what, time_limit.count());
 }
 
 void Clique::check_health() {
@@ -136,6 +148,8 @@ namespace trainer::cuda {
 void Clique::check_library() {
   fail<DeviceError>("several GPUs need NCCL, but this build found no nccl.h: install NCCL and build again.");
 }
+std::string Clique::built_version() { return "none"; }
+std::string Clique::loaded_version() { return check_library(), ""; }
 std::string Clique::make_id() { return {}; }
 Clique::Clique(const std::string&, const std::vector<int>&, int, int, Seconds) {}
 void Clique::queue(std::span<const Transfer>, Seconds) {}

@@ -28,6 +28,9 @@ class Clique {
 
   /// Throws unless a fitting NCCL is installed.
   static void check_library();
+  /// The version that the build saw, and the library's.
+  static std::string built_version();
+  static std::string loaded_version();
   /// One process makes it, and all need it.
   static std::string make_id();
 

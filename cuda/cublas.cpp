@@ -2,18 +2,13 @@
 
 #include <cublas_v2.h>
 
-#include "cuda/library.h"
+#include "cuda/examination.h"
 
-#define TRAINER_CUBLAS_FUNCTION(function) TRAINER_FUNCTION_OF(library(), function)
+#define TRAINER_CUBLAS_FUNCTION(function) TRAINER_FUNCTION_OF(cublas_library(), function)
 #define TRAINER_CUBLAS(function, ...) check(TRAINER_CUBLAS_FUNCTION(function)(__VA_ARGS__), #function)
 
 namespace trainer::cuda {
 namespace {
-
-const Library& library() {
-  static const Library opened("cuBLAS", "cublas", CUBLAS_VER_MAJOR);
-  return opened;
-}
 
 void check(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) fail_call(call, TRAINER_CUBLAS_FUNCTION(cublasGetStatusString)(status));
@@ -43,6 +38,11 @@ Transposed transposed(const Matrices& matrices, int64_t rows, int64_t columns) {
 }
 
 }  // namespace
+
+const Library& cublas_library() {
+  static const Library opened("cuBLAS", "cublas", CUBLAS_VER_MAJOR);
+  return opened;
+}
 
 bool Matrices::suits_cublas(int64_t rows, int64_t columns) const {
   return stack >= 0 && transposed(*this, rows, columns).leading > 0;

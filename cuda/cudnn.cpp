@@ -3,20 +3,21 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "cuda/examination.h"
 #include "cuda/status.h"
 
 namespace trainer::cuda {
 namespace {
 
-void check_version(int compute_capability) {
-  const size_t version = TRAINER_CUDNN_FUNCTION(cudnnGetVersion)();
-  // Before version 9 the major number counted thousands.
-  const size_t unit = version < 10000 ? 1000 : 10000;
-  const size_t major = version / unit;
-  const size_t minor = version % unit / 100;
+void check_card(int compute_capability) {
+  const auto [major, minor, patch] = cudnn_version();
   if (major == CUDNN_MAJOR && compute_capability < 75 && std::max<size_t>(minor, CUDNN_MINOR) > 10) {
     fail<DeviceError>("cuDNN 9.11 and later do not support this card: build and run with cuDNN 9.10.");
   }
+}
+
+void check_version() {
+  const auto [major, minor, patch] = cudnn_version();
   if (major != CUDNN_MAJOR || minor < CUDNN_MINOR) {
     fail<DeviceError>("cuDNN {0}.{1} was found: install {2}.{3} or a later {2}.x, and put it first in LD_LIBRARY_PATH.",
                       major, minor, CUDNN_MAJOR, CUDNN_MINOR);
@@ -47,8 +48,8 @@ void check_sublibraries() {
 }
 
 cudnnHandle_t create_handle(int compute_capability) {
-  check_version(compute_capability);
-  check_sublibraries();
+  check_card(compute_capability);
+  check_cudnn();
   cudnnHandle_t handle = nullptr;
   const cudnnStatus_t status = TRAINER_CUDNN_FUNCTION(cudnnCreate)(&handle);
   if (status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH) {
@@ -66,6 +67,18 @@ void destroy_handle(cudnnHandle_t handle) { TRAINER_CUDNN_FUNCTION(cudnnDestroy)
 const Library& cudnn_library() {
   static const Library opened("cuDNN", "cudnn", CUDNN_MAJOR);
   return opened;
+}
+
+std::array<size_t, 3> cudnn_version() {
+  const size_t version = TRAINER_CUDNN_FUNCTION(cudnnGetVersion)();
+  // Before version 9 the major number counted thousands.
+  const size_t unit = version < 10000 ? 1000 : 10000;
+  return {version / unit, version % unit / 100, version % 100};
+}
+
+void check_cudnn() {
+  check_version();
+  check_sublibraries();
 }
 
 void check(cudnnStatus_t status, const char* call) {

@@ -1,6 +1,7 @@
 #include "core/cuda_loader.h"
 #include "core/fail.h"
 #include "cuda/backend.h"
+#include "cuda/examination.h"
 #include "cuda/gpu_exchange.h"
 #include "cuda/kernels/probe.h"
 #include "cuda/self_test.h"
@@ -13,8 +14,6 @@ namespace {
 constexpr int kCudaMajor = CUDART_VERSION / 1000;
 // cuBLAS and cuDNN load their kernels into the card's memory, and fail obscurely without room for them.
 constexpr size_t kLeastFreeMebibytes = 256;
-
-std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
 int driver_version() {
   int version = 0;
@@ -105,9 +104,29 @@ Backend* open(int index) {
   return new CudaBackend(index, properties);
 }
 
+Device device_of(Backend& gpu) { return Device::cuda(static_cast<CudaBackend&>(gpu).index()); }
+
+Seconds time_on(Backend& gpu, FunctionRef<void()> launch) { return static_cast<CudaBackend&>(gpu).time(launch); }
+
+void examine_cards(Findings& findings) {
+  const std::string driver = driver_version() == 0 ? "none" : "for CUDA " + version_text(driver_version());
+  try {
+    check_driver_and_index(0);
+    findings.fact("Driver", driver);
+  } catch (const NoGpu&) {
+    findings.fact("Driver", driver);
+    throw;
+  } catch (const DeviceError& error) {
+    return findings.error("Driver", driver, error.what());
+  }
+  examine_each_card(findings, std::min(count_gpus(), kMaxGpus));
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): a C symbol.
-extern "C" const CudaModule trainer_cuda_module{TRAINER_VERSION, count_gpus, open, run_self_tests, make_exchange};
+extern "C" const CudaModule trainer_cuda_module{TRAINER_VERSION, count_gpus,        open,
+                                                run_self_tests,  make_exchange,     device_of,
+                                                time_on,         examine_libraries, examine_cards};
 
 }  // namespace trainer::cuda

@@ -23,7 +23,8 @@ bool has_happened(cudaEvent_t event) {
 
 }  // namespace
 
-Uploads::Uploads(cudaStream_t compute) : compute_(compute) {
+Uploads::Uploads(cudaStream_t compute, std::function<void(cudaEvent_t)> await)
+    : compute_(compute), await_(std::move(await)) {
   ring_.push_back({allocate_pinned(kSegmentBytes), allocate(kSegmentBytes)});
 }
 
@@ -56,7 +57,7 @@ void Uploads::start_segment() {
   TRAINER_CUDA(cudaEventRecord, ring_.back().consumed.get(), compute_);
   const bool oldest_is_free = has_happened(ring_.front().consumed.get());
   if (oldest_is_free || !try_to_grow()) {
-    if (!oldest_is_free) TRAINER_CUDA(cudaEventSynchronize, ring_.front().consumed.get());
+    if (!oldest_is_free) await_(ring_.front().consumed.get());
     std::rotate(ring_.begin(), ring_.begin() + 1, ring_.end());
   }
   filled_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
 #include "cuda/resources.h"
 
@@ -12,7 +13,8 @@ namespace trainer::cuda {
 /// device's lock.
 class Uploads {
  public:
-  explicit Uploads(cudaStream_t compute);
+  /// `await` returns once an event has happened.
+  Uploads(cudaStream_t compute, std::function<void(cudaEvent_t)> await);
 
   /// Waits only when the ring is full. The caller may reuse `source` at once.
   void send(std::byte* destination, const std::byte* source, int64_t bytes);
@@ -32,6 +34,7 @@ class Uploads {
   bool try_to_grow();
 
   cudaStream_t compute_;
+  std::function<void(cudaEvent_t)> await_;
   Stream copy_ = make_stream();
   Event arrived_ = make_event();
   std::deque<Segment> ring_;  // The last is being filled.

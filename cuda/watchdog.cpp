@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "core/own_threads.h"
+#include "core/watchdog.h"
 #include "dist/relay.h"
 
 namespace trainer::cuda {
@@ -64,7 +65,7 @@ void Watchdog::follow(const char* purpose, FunctionRef<void()> queue) {
     record(flight.ended);
     ++queued_;
   } catch (const DeviceError& error) {
-    give_up(error.what());
+    give_up(error);
     throw;
   }
 }
@@ -83,12 +84,13 @@ Watchdog::Stage Watchdog::stage_of(int64_t number) {
   const bool is_whole = number < queued_;
   Stage stage = Stage::Ended;
   for (size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
-    if (is_whole && has_happened(*gpus_[gpu], flight.ended[gpu])) continue;
-    if (has_happened(*gpus_[gpu], flight.begun[gpu])) {
-      stage = Stage::Begun;
-    } else if (stage == Stage::Ended) {
-      stage = Stage::Queued;
+    if (!has_happened(*gpus_[gpu], flight.begun[gpu])) {
+      gpus_[gpu]->check_progress();
+      if (stage == Stage::Ended) stage = Stage::Queued;
+      continue;
     }
+    gpus_[gpu]->excuse();  // From here on the sum's own limit holds.
+    if (!is_whole || !has_happened(*gpus_[gpu], flight.ended[gpu])) stage = Stage::Begun;
   }
   return stage;
 }
@@ -104,16 +106,17 @@ void Watchdog::look() try {
     if (stage == Stage::Queued || clique_.is_connecting()) return;
     deadline_ = std::min(deadline_, deadline_after(time_limit_));
     if (Deadline::clock::now() < deadline_) return;
-    fail<DeviceError>("the GPUs did not finish the sum of {} within {:g} s, so one of them or a link is stuck. {}",
-                      flights_[landed_ % kMostFlights].purpose, time_limit_.count(), kPeerToPeerAdvice);
+    fail<Stalled<DeviceError>>(
+        "the GPUs did not finish the sum of {} within {:g} s, so one of them or a link is stuck. {}",
+        flights_[landed_ % kMostFlights].purpose, time_limit_.count(), kPeerToPeerAdvice);
   }
 } catch (const DeviceError& error) {
-  give_up(error.what());
+  give_up(error);
 } catch (const RuntimeIsGone&) {
   has_given_up_ = true;
 }
 
-void Watchdog::give_up(const std::string& reason) noexcept {
+void Watchdog::give_up(const DeviceError& reason) noexcept {
   for (CudaBackend* gpu : gpus_) gpu->abandon(reason);
   has_given_up_ = true;
   clique_.abort();

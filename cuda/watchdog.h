@@ -38,7 +38,7 @@ class Watchdog {
   void look();
   /// Ended once it has on every GPU, and begun once it has on any where it has not ended.
   Stage stage_of(int64_t number);
-  void give_up(const std::string& reason) noexcept;
+  void give_up(const DeviceError& reason) noexcept;
 
   std::vector<CudaBackend*> gpus_;
   Clique& clique_;

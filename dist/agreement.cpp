@@ -3,8 +3,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include <charconv>
-#include <cstdlib>
 #include <sstream>
 
 #include "core/fail.h"
@@ -41,16 +39,6 @@ Difference compare_with_rank_0(std::string_view purpose, const std::string& line
 }
 
 }  // namespace
-
-Seconds default_time_limit() {
-  const char* text = std::getenv("TRAINER_TIME_LIMIT");
-  if (text == nullptr || *text == '\0') return std::chrono::minutes(10);
-  double seconds = 0;
-  const char* end = text + std::string_view(text).size();
-  if (std::from_chars(text, end, seconds).ptr != end || !(seconds > 0))
-    fail<UsageError>("TRAINER_TIME_LIMIT is '{}', but must be a number of seconds above 0", text);
-  return Seconds(seconds);
-}
 
 HostCopy::HostCopy(const Tensor& x) {
   const DeviceScope on_host(Device::cpu());

@@ -8,13 +8,11 @@
 #include "core/function_ref.h"
 #include "dist/communicator.h"
 #include "trainer/tensor.h"
+#include "trainer/watchdog.h"
 
 // How processes make sure that they hold the same things. With one process all of this is free.
 
 namespace trainer {
-
-/// TRAINER_TIME_LIMIT, in seconds, or else ten minutes.
-Seconds default_time_limit();
 
 /// A tensor's elements in row-major order on the host: its own memory, where they lie so already.
 struct HostCopy {

@@ -1,19 +1,17 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "core/awake_clock.h"
 #include "trainer/device.h"
 #include "trainer/dtype.h"
 #include "trainer/error.h"
 
 namespace trainer {
-
-using Seconds = std::chrono::duration<double>;
 
 /// Where the replicas lie. They are numbered through the processes in the order of their ranks.
 struct Placement {

@@ -18,8 +18,9 @@ class Crew {
   Crew& operator=(const Crew&) = delete;
 
   /// `job` must not throw. It may use the caller's stack, so this returns only when every part has. One that outlasts
-  /// the caller's by `patience` is passed to `overdue`.
-  void run(FunctionRef<void(size_t number)> job, Seconds patience, FunctionRef<void(size_t number)> overdue);
+  /// the caller's is passed to `overdue` once none has made progress for `patience`. All are of the `team`.
+  void run(const void* team, FunctionRef<void(size_t number)> job, Seconds patience,
+           FunctionRef<void(size_t number)> overdue);
 
  private:
   void serve(size_t number);
@@ -27,6 +28,7 @@ class Crew {
 
   std::vector<std::thread> threads_;
   const FunctionRef<void(size_t)>* job_ = nullptr;  // Null tells them to end.
+  const void* team_ = nullptr;
   std::atomic<Cores> cores_ = Cores::Crowded;
   std::atomic<uint64_t> started_ = 0;
   std::vector<std::atomic<uint64_t>> finished_;

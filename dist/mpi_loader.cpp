@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/own_folder.h"
 #include "core/own_threads.h"
+#include "core/watchdog.h"
 #include "dist/waiting.h"
 #include "trainer/process.h"
 
@@ -29,7 +30,9 @@ MpiThread& mpi_thread() {
   return *instance;
 }
 
-const MpiModule& load_module() {
+}  // namespace
+
+const MpiModule& load_mpi_module() {
   const char* chosen = secure_getenv("TRAINER_MPI_LIBRARY");
   const std::string path = chosen != nullptr && *chosen != '\0' ? chosen : own_folder() / "libtrainer_mpi.so";
   // MPI's own plug-ins may look for its symbols globally.
@@ -38,9 +41,9 @@ const MpiModule& load_module() {
       library != nullptr ? static_cast<const MpiModule*>(dlsym(library, "trainer_mpi_module")) : nullptr;
   if (found == nullptr) {
     fail<std::runtime_error>(
-        "{} processes were launched, but libtrainer's MPI module does not load ({}). Install MPI (libopenmpi-dev) and "
+        "libtrainer's MPI module, which several processes need, does not load ({}). Install MPI (libopenmpi-dev) and "
         "build libtrainer again, or set TRAINER_MPI=0 to let each process work alone",
-        process_count(), dlerror());
+        dlerror());
   }
   if (std::string_view(found->version) != TRAINER_VERSION) {
     fail<std::runtime_error>("{} has the version {} and libtrainer {}: install the two together", path, found->version,
@@ -49,10 +52,8 @@ const MpiModule& load_module() {
   return *found;
 }
 
-}  // namespace
-
 Wires& start_mpi(Seconds time_limit, void (*at_finalize)()) {
-  const MpiModule& module = load_module();
+  const MpiModule& module = load_mpi_module();
   MpiThread& own = mpi_thread();
   std::future<Wires*> started = own.started.get_future();
   own.thread = start_thread([&module, &own, at_finalize, may_finish = own.may_finish.get_future().share()] {
@@ -67,11 +68,11 @@ Wires& start_mpi(Seconds time_limit, void (*at_finalize)()) {
 
   time_limit = std::max(time_limit, kLeastTimeToStart);
   const Deadline deadline = deadline_after(time_limit);
-  if (started.wait_until(deadline) == std::future_status::ready) {
+  if (poll_until([&] { return started.wait_for(Seconds::zero()) == std::future_status::ready; }, deadline)) {
     Wires& wires = *started.get();
     if (poll_until([&] { return wires.is_connected(); }, deadline)) return wires;
   }
-  fail<std::runtime_error>(
+  fail<Stalled<std::runtime_error>>(
       "not all {} processes had joined after {:g} s. Each must make the same calls. Raise the time limit if one is "
       "only "
       "slow",

@@ -5,6 +5,9 @@
 
 namespace trainer {
 
+/// Throws a std::runtime_error with the reason and the fix.
+const MpiModule& load_mpi_module();
+
 /// Loads and starts MPI, and waits until every process has. Throws a std::runtime_error with the reason and the fix.
 /// Call it once.
 Wires& start_mpi(Seconds time_limit, void (*at_finalize)());

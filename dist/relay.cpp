@@ -1,5 +1,6 @@
 #include "dist/relay.h"
 
+#include "core/activity.h"
 #include "core/own_threads.h"
 #include "dist/processes.h"
 #include "dist/rounds.h"
@@ -41,6 +42,7 @@ class Relay final : public Rendezvous {
 
   void complete(Meeting& meeting) override {
     if (meeting.is_done) return;
+    const Wait wait("waiting for a sum", meeting.sums[0].purpose);
     const std::lock_guard lock(mutex_);
     const auto is_over = [&] { return meeting.is_done || is_stopped(); };
     while (!is_over()) poll_until([&] { return pump() || is_over(); });  // Each stage begins wide awake.

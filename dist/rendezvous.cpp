@@ -2,7 +2,9 @@
 
 #include <numeric>
 
+#include "core/activity.h"
 #include "core/fail.h"
+#include "core/watchdog.h"
 #include "dist/processes.h"
 #include "trainer/process.h"
 
@@ -115,11 +117,11 @@ void Rendezvous::mark_done(Meeting& meeting) {
 void Rendezvous::finish_sums(int local) try {
   Member& member = members_[local];
   for (Meeting* meeting = member.unfinished; meeting != member.next; meeting = meeting->next) {
-    await(*meeting, meeting->is_ready);
+    await(local, *meeting, meeting->is_ready);
     complete(*meeting);
   }
   for (; member.unfinished != member.next; member.unfinished = member.unfinished->next) {
-    await(*member.unfinished, member.unfinished->is_done);
+    await(local, *member.unfinished, member.unfinished->is_done);
   }
   publish(local);
 } catch (...) {
@@ -127,31 +129,30 @@ void Rendezvous::finish_sums(int local) try {
   throw;
 }
 
-void Rendezvous::await(const Meeting& meeting, const std::atomic<bool>& flag) {
+void Rendezvous::await(int local, const Meeting& meeting, const std::atomic<bool>& flag) {
   if (flag) return;
+  const Wait wait("waiting for the other replicas", meeting.sums[local].purpose);
   const auto is_deserted = [&] {
     const Member* gone = first_to_leave_;
     return gone != nullptr && gone->started <= meeting.index;
   };
-  changed_.wait([&] { return flag || is_stopped() || is_deserted(); }, deadline_after(placement_.time_limit), cores_);
+  wait_for_team(static_cast<Communicator*>(this), placement_.time_limit, [&](Seconds time) {
+    return changed_.wait([&] { return flag || is_stopped() || is_deserted(); }, deadline_after(time), cores_);
+  });
   if (flag) return;
 
   std::vector<int> absent;
-  std::string what;
-  for (int local = 0; local < std::ssize(members_); ++local) {
-    if (members_[local].started <= meeting.index) {
-      absent.push_back(first_ + local);
-    } else {
-      what = to_string(meeting.sums[local]);
-    }
+  const std::string what = to_string(meeting.sums[local]);
+  for (int other = 0; other < std::ssize(members_); ++other) {
+    if (members_[other].started <= meeting.index) absent.push_back(first_ + other);
   }
   if (is_deserted()) {
     stop(ReplicaLeft(fmt::format("replica {} ended its step before {}. Every replica must run the same operations.",
                                  first_ + (first_to_leave_.load() - members_.data()), what)));
   } else {
-    stop(ReplicaError(fmt::format("{} did not join {} within {:g} s. Raise the time limit if it is only slow.",
-                                  absent.empty() ? "a replica" : list_numbered("replica", absent), what,
-                                  placement_.time_limit.count())));
+    stop<ReplicaError>(Stalled<ReplicaError>(with_threads(fmt::format(
+        "{} did not join {} within {:g} s of its last progress. Raise the time limit if it is only slow.",
+        absent.empty() ? "a replica" : list_numbered("replica", absent), what, placement_.time_limit.count()))));
   }
   raise_();
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 
+#include "core/watchdog.h"
 #include "dist/communicator.h"
 #include "dist/waiting.h"
 
@@ -73,7 +74,11 @@ class Rendezvous : public Communicator {
   /// Makes every replica throw a copy of `error`, unless the step has been stopped already.
   template <class Kind>
   void stop(const Kind& error) {
-    stop_with(error.what(), [error] { throw Kind(error); });
+    const bool is_stall = dynamic_cast<const StallError*>(&error) != nullptr;
+    stop_with(error.what(), [error, is_stall] {
+      if (is_stall) throw Stalled<Kind>(error.what());
+      throw Kind(error);
+    });
   }
   bool is_stopped() const { return is_stopped_.load(); }
   void mark_done(Meeting& meeting);
@@ -93,7 +98,7 @@ class Rendezvous : public Communicator {
   void post(int local, const Sum& sum);
   Meeting* after(Meeting& meeting);
   void open(Meeting& meeting);
-  void await(const Meeting& meeting, const std::atomic<bool>& flag);
+  void await(int local, const Meeting& meeting, const std::atomic<bool>& flag);
   void stop_with(const char* reason, std::function<void()> raise);
   void begin_step();
 

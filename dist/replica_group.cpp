@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/activity.h"
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/own_threads.h"
@@ -143,11 +144,12 @@ std::vector<ReplicaGroup::Failure> ReplicaGroup::on_each(FunctionRef<void(Member
   const auto report = [&](size_t local) {
     fmt::print(stderr,
                "trainer: replica {} is still in its step after the time limit of {} s. A thread cannot be stopped from "
-               "outside, so this call goes on waiting for it.\n",
-               members_[local]->index, time_limit().count());
+               "outside, so this call goes on waiting for it.\n{}",
+               members_[local]->index, time_limit().count(), describe_threads());
   };
   const auto guarded = [&](size_t local) {
     try {
+      const Activity activity("in the step of replica {1}", {}, members_[local]->index);
       job(*members_[local], local);
     } catch (...) {
       failures[local] = {std::current_exception(), members_[local].get()};
@@ -155,7 +157,7 @@ std::vector<ReplicaGroup::Failure> ReplicaGroup::on_each(FunctionRef<void(Member
     }
     if (local == 0) caller_is_busy = false;
   };
-  crew_.run(guarded, time_limit(), report);
+  crew_.run(communicator_.get(), guarded, time_limit(), report);
   std::erase_if(failures, [](const Failure& failure) { return failure.error == nullptr; });
   return failures;
 }

@@ -6,8 +6,10 @@
 #include <cstring>
 #include <map>
 
+#include "core/activity.h"
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "core/watchdog.h"
 #include "dist/mpi_loader.h"
 #include "dist/processes.h"
 #include "dist/rendezvous.h"
@@ -83,7 +85,8 @@ void Rounds::in_contact(FunctionRef<void()> body) {
     body();
   } catch (const std::runtime_error& error) {
     peer_is_stuck_ = true;
-    lose_contact(fmt::format("MPI in rank {}: {}.", rank_, error.what()));
+    const std::string reason = fmt::format("MPI in rank {}: {}.", rank_, error.what());
+    dynamic_cast<const StallError*>(&error) != nullptr ? stall(reason) : lose_contact(reason);
   }
 }
 
@@ -134,8 +137,7 @@ bool Rounds::poll() {
                                  peer.text(), purpose_));
       }
       if (has_come && peer.header().kind == Kind::GivenUp) {
-        peer_is_stuck_ = true;
-        lose_contact(fmt::format("rank {} gave up: {}", peer.rank, peer.text()));
+        stall(fmt::format("rank {} gave up: {}", peer.rank, peer.text()));
       }
       if (has_come && wires_->has_sent(peer.rank)) continue;
       is_over = false;
@@ -153,6 +155,7 @@ bool Rounds::poll() {
 }
 
 void Rounds::wait() {
+  const Wait wait("waiting for the other processes", purpose_);
   poll_until([this] { return poll(); });
 }
 
@@ -182,9 +185,14 @@ void Rounds::tell_all(Message& message, Kind kind, std::string_view text) {
 }
 
 void Rounds::give_up(const std::string& reason) {
-  peer_is_stuck_ = true;
   tell_all(giving_up_, Kind::GivenUp, reason);
-  lose_contact(reason);
+  stall(reason);
+}
+
+void Rounds::stall(const std::string& reason) {
+  peer_is_stuck_ = true;
+  lost_ = reason;
+  throw Stalled<RoundFailed>(with_threads(reason));
 }
 
 void Rounds::lose_contact(const std::string& reason) {

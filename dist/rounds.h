@@ -67,6 +67,7 @@ class Rounds {
   bool fetch(Peer& peer);
   void judge() const;
   [[noreturn]] void give_up(const std::string& reason);
+  [[noreturn]] void stall(const std::string& reason);
   [[noreturn]] void lose_contact(const std::string& reason);
   void tell_all(Message& message, Kind kind, std::string_view text);
   /// Tells the others that this process is ending. True once all have said the same, so that MPI can be finalised.

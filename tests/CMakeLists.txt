@@ -38,6 +38,7 @@ trainer_add_tests(dist)
 trainer_add_tests(data)
 trainer_add_tests(models PkgConfig::zip)
 trainer_add_tests(replicas)
+trainer_add_tests(diagnosis nlohmann_json::nlohmann_json)
 trainer_add_tests(keras)
 
 if(TRAINER_EXAMPLES AND TRAINER_CLI)

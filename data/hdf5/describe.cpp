@@ -6,6 +6,7 @@
 #include <optional>
 #include <sstream>
 
+#include "core/activity.h"
 #include "core/arithmetic.h"
 #include "core/fail.h"
 #include "data/hdf5/array.h"
@@ -245,6 +246,7 @@ FileStamp stamp_of(const std::string& path) {
 }
 
 void in_file(const std::string& path, const std::string& name, FunctionRef<void()> work) {
+  const Activity activity("in the HDF5 file '{0}'", path);
   try {
     work();
   } catch (Error& error) {

@@ -18,7 +18,10 @@ const char* current_problem = "";
 void open_library() {
   library = dlopen(TRAINER_HDF5_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr)
-    fail<FileError>("HDF5 and model files need the HDF5 library, which did not load: {}", dlerror());
+    fail<FileError>(
+        "HDF5 and model files need the HDF5 library, which did not load ({}): install it, or add its folder to "
+        "LD_LIBRARY_PATH.",
+        dlerror());
   // Its own clean-up at exit complains on stderr after some damaged files, and nothing of ours is open by then.
   TRAINER_HDF5(H5dont_atexit)();
   TRAINER_HDF5(H5open)();

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "core/activity.h"
 #include "core/fail.h"
 
 namespace trainer::numpy {
@@ -18,8 +19,9 @@ namespace {
   fail<FileError>("the file cannot be read: {}", std::generic_category().message(errno));
 }
 
-int64_t read_at(int descriptor, int64_t offset, std::span<std::byte> bytes) {
-  const int64_t count = TEMP_FAILURE_RETRY(pread(descriptor, bytes.data(), bytes.size(), offset));
+int64_t read_at(const FileSource& file, int64_t offset, std::span<std::byte> bytes) {
+  const Activity activity("reading '{0}' at byte {1}", file.path(), offset);
+  const int64_t count = TEMP_FAILURE_RETRY(pread(file.descriptor(), bytes.data(), bytes.size(), offset));
   if (count < 0) fail_from_errno();
   return count;
 }
@@ -43,7 +45,8 @@ std::string Source::read_text(int64_t count) {
   return text;
 }
 
-FileSource::FileSource(const std::string& path) {
+FileSource::FileSource(const std::string& path) : path_(path) {
+  const Activity activity("opening '{0}'", path);
   // Asked before opening, because opening a pipe waits for a writer.
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) fail_from_errno();
@@ -66,11 +69,9 @@ void FileSource::check_unchanged() const {
   }
 }
 
-int64_t FileSource::read_some(std::span<std::byte> bytes) { return read_at(descriptor_, position(), bytes); }
+int64_t FileSource::read_some(std::span<std::byte> bytes) { return read_at(*this, position(), bytes); }
 
-int64_t FilePart::read_some(std::span<std::byte> bytes) {
-  return read_at(file_.descriptor(), file_.size() - remaining_, bytes);
-}
+int64_t FilePart::read_some(std::span<std::byte> bytes) { return read_at(file_, file_.size() - remaining_, bytes); }
 
 int64_t TextSource::read_some(std::span<std::byte> bytes) {
   std::memcpy(bytes.data(), bytes_.data() + (std::ssize(bytes_) - remaining_), bytes.size());

@@ -39,6 +39,7 @@ class FileSource final : public Source {
   explicit FileSource(const std::string& path);
   ~FileSource() override;
 
+  const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_; }
   int64_t size() const { return size_; }
   /// How many bytes have been read.
@@ -49,6 +50,7 @@ class FileSource final : public Source {
  private:
   int64_t read_some(std::span<std::byte> bytes) override;
 
+  std::string path_;
   int descriptor_;
   int64_t size_;
   std::timespec written_;

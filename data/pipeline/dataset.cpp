@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/activity.h"
 #include "core/fail.h"
 #include "core/keyed_draws.h"
 #include "core/recorder.h"
@@ -83,6 +84,7 @@ std::optional<Tensors> DatasetReader::next() {
   if (state_->error) std::rethrow_exception(state_->error);
   if (state_->workers == nullptr) return {};
   try {
+    const Wait wait("waiting for data");
     return state_->advance();
   } catch (...) {
     state_->error = std::current_exception();
@@ -120,8 +122,8 @@ Dataset Dataset::prefetch(const PrefetchOptions& options) const {
     fail<UsageError>("prefetch: it takes 0 to {} workers, not {}", kMostWorkers, workers);
   if (const int64_t ahead = options.ahead.value_or(0); ahead < 0 || ahead >= kEndless)
     fail<UsageError>("prefetch: ahead is from 0 to below 2^62, not {}", ahead);
-  if (!(options.stall_seconds > 0))
-    fail<UsageError>("prefetch: stall_seconds is above 0, not {}", options.stall_seconds);
+  if (!(options.stall_seconds.value_or(1) > 0))
+    fail<UsageError>("prefetch: stall_seconds is above 0, not {}", *options.stall_seconds);
   return marked(stage_, [options](Traits& traits) { traits.prefetch = options; });
 }
 

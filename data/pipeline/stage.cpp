@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "core/activity.h"
 #include "core/fail.h"
 #include "core/keyed_draws.h"
 #include "data/pipeline/block_cache.h"
@@ -117,8 +118,8 @@ void Blocks::renumber(FunctionRef<int64_t(int64_t)> new_index) {
 void Progress::step() {
   for (Progress* level = this; level != nullptr; level = level->outer.get()) {
     if (level->is_dropped.load(std::memory_order_relaxed)) fail<UsageError>("the data set's reader was dropped");
-    level->steps.fetch_add(1, std::memory_order_relaxed);
   }
+  note_progress();
 }
 
 Pass::Pass(StagePointer stage, uint64_t pass_seed, int64_t pass_epoch)
@@ -157,6 +158,7 @@ void call_user(const char* operation, const Pass& pass, uint64_t key, int64_t in
     return rows.size() != 1 || rows[0] == index ? element : fmt::format("{} (row {} of the source)", element, rows[0]);
   };
   pass.progress->step();
+  const Activity activity("in {0}, element {1}", operation, index);
   const DeviceScope on_host(Device::cpu());
   const NoGrad no_tape;
   const KeyedDraws draws(mix(key, index));

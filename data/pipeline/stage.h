@@ -85,8 +85,9 @@ Traits merged(Traits traits, const Traits& other);
 struct Progress {
   std::shared_ptr<Progress> outer;
   std::atomic<bool> is_dropped = false;
-  std::atomic<uint64_t> steps = 0;
 
+  /// The outermost, which is the team of all the reader's threads.
+  const Progress* root() const { return outer != nullptr ? outer->root() : this; }
   /// Says that the work goes on, and throws if nobody wants it any more.
   void step();
 };

@@ -7,9 +7,11 @@
 #include <mutex>
 #include <system_error>
 
+#include "core/activity.h"
 #include "core/fail.h"
 #include "core/own_threads.h"
 #include "core/warning.h"
+#include "core/watchdog.h"
 
 namespace trainer::pipeline {
 namespace {
@@ -18,7 +20,9 @@ namespace {
 constexpr int64_t kFewestAhead = 2;
 constexpr int64_t kMostAhead = 64;
 constexpr int64_t kAheadBytes = int64_t{4} << 20;
-constexpr double kQuietSeconds = 5;
+constexpr Seconds kQuietTime{5};
+// After a stall, only workers that are idle can be expected to end.
+constexpr Seconds kTimeAfterStall{0.25};
 
 }  // namespace
 
@@ -40,6 +44,8 @@ struct Workers::Queue {
   }
 
   void work() {
+    set_thread_role("loader");
+    const Teamwork teamwork(pass.progress->root());
     const OwnThreads alone(1);
     while (make_one()) continue;
     const std::lock_guard lock(mutex);
@@ -72,18 +78,15 @@ struct Workers::Queue {
     return true;
   }
 
-  /// False if `seconds` went by in which no work went on.
-  bool wait(std::unique_lock<std::mutex>& lock, double seconds, FunctionRef<bool()> is_ready) {
-    constexpr double kLongestWait = 1e9;  // The clock overflows far beyond it.
-    for (uint64_t steps = pass.progress->steps; !is_ready(); steps = pass.progress->steps) {
-      const std::chrono::duration<double> time(std::min(seconds, kLongestWait));
-      if (!changed.wait_for(lock, time, is_ready) && steps == pass.progress->steps) return false;
-    }
-    return true;
+  /// False if `limit` went by in which no work went on.
+  bool wait(std::unique_lock<std::mutex>& lock, Seconds limit, FunctionRef<bool()> is_ready) {
+    return is_ready() || wait_for_team(pass.progress->root(), limit,
+                                       [&](Seconds time) { return changed.wait_for(lock, time, is_ready); });
   }
 
   Pass pass;  // It keeps the stages alive, so it must outlive the stream.
   const int workers;
+  const Seconds patience{pass.prefetch.stall_seconds.value_or(default_time_limit().count())};
   std::mutex stream_mutex;
   Stream stream;
 
@@ -115,12 +118,12 @@ void Workers::stop() {
   queue.is_over = true;
   queue.has_room.notify_all();
   const auto all_gone = [&] { return queue.workers_gone == std::ssize(threads_); };
-  const double patience = queue.pass.prefetch.stall_seconds;
-  bool ended = queue.wait(lock, std::min(kQuietSeconds, patience), all_gone);
-  if (!ended && !queue.has_stalled && patience > kQuietSeconds) {
-    warn(fmt::format("a data set's reader is ending, and waits up to {} s for a function or a read to return",
-                     patience));
-    ended = queue.wait(lock, patience - kQuietSeconds, all_gone);
+  const Seconds patience = queue.patience;
+  bool ended = queue.wait(lock, queue.has_stalled ? kTimeAfterStall : std::min(kQuietTime, patience), all_gone);
+  if (!ended && !queue.has_stalled && patience > kQuietTime) {
+    warn(with_threads(fmt::format(
+        "a data set's reader is ending, and waits up to {:g} s for a function or a read to return", patience.count())));
+    ended = queue.wait(lock, patience - kQuietTime, all_gone);
   }
   lock.unlock();
   if (!ended) warn("a data set's worker has not returned, and is left behind. Keep alive whatever its function uses.");
@@ -134,13 +137,12 @@ std::optional<Item> Workers::next() {
     return job ? std::optional(job()) : std::nullopt;
   }
   std::unique_lock lock(queue.mutex);
-  const double patience = queue.pass.prefetch.stall_seconds;
-  if (!queue.wait(lock, patience, [&] { return !queue.slots.empty() && queue.slots.front().is_done; })) {
+  if (!queue.wait(lock, queue.patience, [&] { return !queue.slots.empty() && queue.slots.front().is_done; })) {
     queue.has_stalled = true;
-    fail<Error>(
-        "the data set has stalled: for {} s none of its functions and no read of a file has returned. Look for a "
-        "generator or a map that blocks, or raise PrefetchOptions::stall_seconds.",
-        patience);
+    throw Stalled<Error>(with_threads(fmt::format(
+        "the data set has stalled: for {:g} s none of its functions and no read of a file has returned. Look for a "
+        "generator or a map that blocks, or raise {}.",
+        queue.patience.count(), queue.pass.prefetch.stall_seconds ? "stall_seconds" : "TRAINER_TIME_LIMIT")));
   }
   Queue::Slot slot = std::move(queue.slots.front());
   queue.slots.pop_front();

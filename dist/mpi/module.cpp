@@ -117,9 +117,27 @@ void finish() {
   if (initialised_here) MPI_Finalize();  // The process is ending, whatever this returns.
 }
 
+#define TRAINER_TEXT_OF(number) #number
+#define TRAINER_DOTTED(major, minor) TRAINER_TEXT_OF(major) "." TRAINER_TEXT_OF(minor)
+#if defined(OPEN_MPI)
+constexpr const char* kBuiltWith = "Open MPI " TRAINER_DOTTED(OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+#elif defined(MPICH_VERSION)
+constexpr const char* kBuiltWith = "MPICH " MPICH_VERSION;
+#else
+constexpr const char* kBuiltWith = "MPI " TRAINER_DOTTED(MPI_VERSION, MPI_SUBVERSION);
+#endif
+
+std::string loaded() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> letters{};
+  int length = 0;
+  TRAINER_MPI(MPI_Get_library_version, letters.data(), &length);
+  const std::string text = letters.data();
+  return text.substr(0, text.find_first_of(",\n"));
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): a C symbol.
-extern "C" const MpiModule trainer_mpi_module{TRAINER_VERSION, start, finish};
+extern "C" const MpiModule trainer_mpi_module{TRAINER_VERSION, start, finish, kBuiltWith, loaded};
 
 }  // namespace trainer

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 
 // MPI lies behind a library of its own, so that a program starts on a machine without it.
 
@@ -36,6 +37,9 @@ struct MpiModule {
   Wires* (*start)(int rank, int count, void (*at_finalize)());
   /// Finalises MPI if `start` initialised it. For the thread that called `start`.
   void (*finish)();
+  /// The names and versions of the MPI that the build saw, and of the one that is loaded. They do not start it.
+  const char* built_with;
+  std::string (*loaded)();
 };
 
 }  // namespace trainer

@@ -62,6 +62,8 @@ enum class Fault {
 /// and cuBLAS and cuDNN calls count as kernels.
 void inject(Fault fault, std::int64_t nth = 1);
 void release_stall();
+/// The same for the first of several, and it runs what then can.
+void release_oldest_stall();
 /// Runs all queued work that no stall holds up, as a real device would have by now.
 void run_all_that_can();
 

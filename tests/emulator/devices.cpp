@@ -123,6 +123,15 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   });
 }
 
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  return driver_api([&] {
+    require(can != nullptr);
+    require_device(device);
+    require_device(peer);
+    *can = device != peer ? 1 : 0;
+  });
+}
+
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return driver_api([&] {
     require(value != nullptr);

@@ -166,6 +166,14 @@ void finish_everything() {
 
 }  // namespace emulator::detail
 
+void emulator::release_oldest_stall() {
+  const std::lock_guard lock(detail::state().mutex);
+  const auto oldest = std::ranges::find_if(detail::pending(), [](const auto& node) { return node->stalls; });
+  if (oldest != detail::pending().end()) (*oldest)->stalls = false;
+  detail::advance(detail::Frontier(detail::pending()));
+  detail::state().stall_released.notify_all();
+}
+
 void emulator::run_all_that_can() {
   const std::lock_guard lock(detail::state().mutex);
   detail::advance(detail::Frontier(detail::pending()));

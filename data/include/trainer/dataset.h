@@ -63,8 +63,9 @@ struct PrefetchOptions {
   std::optional<int> workers = {};
   /// How many finished elements may wait. By default, as many as fit in 4 MiB, from 2 to 64.
   std::optional<int64_t> ahead = {};
-  /// Workers that get nowhere for this long are reported by an error, and left behind.
-  double stall_seconds = 300;
+  /// Workers that get nowhere for this long are reported by a StallError, and left behind. By default,
+  /// `default_time_limit()`.
+  std::optional<double> stall_seconds = {};
 };
 
 struct DeviceMapOptions {

@@ -25,6 +25,9 @@ class Emulated : public testing::Test {
   ~Emulated() override { emulator::configure({.devices = 8}); }
 };
 
+/// A wait that polls ends at its third poll.
+int64_t waits(const emulator::Counters& seen) { return seen.host_waits + seen.polls / 3; }
+
 Tensor on_host(const Shape& shape, float value) {
   const DeviceScope host(Device::cpu());
   return full(shape, value);
@@ -54,7 +57,7 @@ TEST_F(Emulated, AReplayedStepIsOneGraphLaunchAndWaitsForNothing) {
   const emulator::Counters seen = counters();
   EXPECT_EQ(seen.graph_launches, 10);
   EXPECT_EQ(seen.kernel_launches + seen.cublas_calls, 0);
-  EXPECT_EQ(seen.host_waits + seen.allocations + seen.pinned_allocations + seen.pageable_copies, 0);
+  EXPECT_EQ(seen.host_waits + seen.polls + seen.allocations + seen.pinned_allocations + seen.pageable_copies, 0);
   emulator::release_stall();
   EXPECT_EQ(summer.total.item(), 8 * 55);
 }
@@ -90,7 +93,7 @@ TEST_F(Emulated, AForkedChildIsToldThatItCannotUseTheGpu) {
 TEST_F(Emulated, TheHostRunsOnlySoFarAhead) {
   const Summer summer(on_host({2, 2}, 1));
   for (int step = 0; step < 200; ++step) summer.step(on_host({2, 2}, 1));
-  EXPECT_LE(counters().host_waits, 200 / 8);
+  EXPECT_LE(waits(counters()), 200 / 8);
   EXPECT_GE(counters().bytes_uploaded, (200 - 40) * 16);
 }
 
@@ -108,7 +111,7 @@ TEST_F(Emulated, FitLaunchesOneGraphForEachStep) {
   const emulator::Counters many = fit(90);
   EXPECT_EQ(many.graph_launches - few.graph_launches, 80);
   EXPECT_EQ(many.kernel_launches, few.kernel_launches);
-  EXPECT_LE(many.host_waits - few.host_waits, 80 / 8);
+  EXPECT_LE(waits(many) - waits(few), 80 / 8);
   EXPECT_GT(many.cublas_calls, 0);
   EXPECT_EQ(many.reduced_precision_calls + many.nondeterministic_calls + many.default_workspace_calls, 0);
 }

@@ -10,9 +10,10 @@ namespace trainer::test {
 namespace {
 
 /// All that the program prints when TRAINER_DEVICE is `device` and the emulated machine has these settings.
-std::string first_use(const std::string& device, const std::string& machine, const std::string& more = "") {
+std::string first_use(const std::string& device, const std::string& machine, const std::string& more = "",
+                      const std::string& argument = "") {
   const std::string variables = "TRAINER_DEVICE=" + device + " CUDA_EMULATOR=" + machine + " " + more;
-  FILE* pipe = popen((variables + " '" FIRST_USE_PROGRAM "' 2>&1").c_str(), "r");
+  FILE* pipe = popen((variables + " '" FIRST_USE_PROGRAM "' " + argument + " 2>&1").c_str(), "r");
   std::string output;
   for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) output += static_cast<char>(letter);
   EXPECT_EQ(pclose(pipe), 0) << output;
@@ -72,6 +73,33 @@ TEST(StartUp, EachFailedCheckIsAnErrorIfTheGpuWasAskedForAndOtherwiseSaidOnce) {
     const std::string output = first_use("", machine);
     EXPECT_TRUE(output.starts_with(notice + error.substr(start.size()) + "2 3 on cpu")) << output;
   }
+}
+
+testing::AssertionResult doctor_says(const std::string& machine, std::initializer_list<std::string_view> parts,
+                                     const std::string& more = "") {
+  const std::string report = first_use("", machine, more, "doctor");
+  for (const std::string_view part : parts) {
+    if (report.find(part) == std::string::npos) return testing::AssertionFailure() << part << " is not in " << report;
+  }
+  return testing::AssertionSuccess();
+}
+
+TEST(Doctor, ListsEachGpuAndTheLibraries) {
+  EXPECT_TRUE(doctor_says(
+      "devices=2,foreign_bytes=1073741824",
+      {"Emulated GPU 1, compute capability 8.6, 3072 of 4096 MiB free", "cuda:1 display time-out", "to cuda:0",
+       "cuda:1 self-test", "Sums between GPUs", "cuBLAS", "built with 9.", ", loaded 9.", "NCCL", "for CUDA 1"}));
+  EXPECT_TRUE(doctor_says("devices=0,cudnn_missing=1", {"no GPU was found", "No problem was found."}));
+  EXPECT_TRUE(doctor_says("nccl_missing=1", {"passed", "No problem was found."}));
+}
+
+TEST(Doctor, GivesEachProblemWithItsFix) {
+  EXPECT_TRUE(doctor_says("driver_version=11040", {"for CUDA 11.4", "error: Driver: ", "update the driver"}));
+  EXPECT_TRUE(
+      doctor_says("cudnn_version=8902", {"loaded 8.9.2 from", "error: cuDNN: cuDNN 8.9 was found: install 9."}));
+  EXPECT_TRUE(doctor_says("kernel_timeout=1", {"warning: cuda:0 display time-out: ", "train on another card"}));
+  EXPECT_TRUE(doctor_says("corrupt_transfer=1", {"error: cuda:0 self-test: ", "copies to and from", "check the card"}));
+  EXPECT_TRUE(doctor_says("stall=1", {"error: cuda:0 self-test: ", "cuda:0 has stalled"}, "TRAINER_TIME_LIMIT=2"));
 }
 
 TEST(StartUp, WhereCudnnRefusesOurOwnKernelsPassTheSelfTestWithAWarning) {
