@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(trainer_cli arguments.cpp commands.cpp images.cpp main.cpp output.cpp sources.cpp tables.cpp)
+add_executable(trainer_cli arguments.cpp commands.cpp diagnosis.cpp images.cpp main.cpp output.cpp sources.cpp tables.cpp)
 set_target_properties(trainer_cli PROPERTIES OUTPUT_NAME trainer)
 target_link_libraries(trainer_cli PRIVATE trainer CLI11::CLI11)
 # All its work is done in the library, and CLI11 is slow to optimise.

@@ -141,6 +141,8 @@ void add_data(CLI::App* command, Arguments& arguments, bool has_loss) {
     command->add_option("--loss", arguments.loss, "Such as mse or binary_crossentropy, in place of the file's");
   command->add_option("--workers", arguments.workers, "Threads that read streamed data. They change no result.")
       ->transform(whole_number(0, 256));
+  command->add_option("--profile", arguments.profile,
+                      "Print the time of each layer, and write a trace to this .json file");
   add_csv_options(command, arguments);
 }
 
@@ -187,6 +189,7 @@ Paths split_at_commas(const Paths& given) {
 
 void finish(const CLI::App& command, Arguments& arguments) {
   arguments.command = command.get_name();
+  if (arguments.command == "doctor") return;
   // A list of paths takes in a model that follows it.
   for (Paths* paths : {&arguments.data, &arguments.validation}) {
     if (arguments.model.empty() && paths->size() > 1 &&
@@ -225,6 +228,8 @@ std::optional<int> parse_arguments(int argc, char** argv, Arguments& arguments) 
   CLI::App* fit = add_command(app, "fit", "Train, and save the result", arguments);
   add_data(fit, arguments, true);
   add_fit_options(fit, arguments);
+  app.add_subcommand("doctor", "Check the machine, the libraries and the GPUs")
+      ->add_flag("--json", arguments.json, "As one JSON object");
   try {
     app.parse(argc, argv);
     finish(*app.get_subcommands().front(), arguments);

@@ -32,6 +32,7 @@ struct Arguments {
 
   std::string out;
   bool json = false;
+  std::string profile;
 
   int64_t epochs = 1;
   bool no_shuffle = false;

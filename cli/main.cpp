@@ -6,7 +6,7 @@
 #include <csignal>
 #include <iostream>
 
-#include "commands.h"
+#include "diagnosis.h"
 #include "output.h"
 
 namespace {
@@ -14,12 +14,12 @@ namespace {
 int run(int argc, char** argv) {
   Arguments arguments;
   if (const std::optional<int> status = parse_arguments(argc, argv, arguments)) return *status;
+  if (arguments.command == "doctor") return run_doctor(arguments);
   trainer::set_thread_count(arguments.threads);
   if (!arguments.determinism.empty()) trainer::set_determinism(trainer::parse_determinism(arguments.determinism));
   if (!arguments.device.empty()) trainer::set_default_device(trainer::parse_device(arguments.device));
   trainer::set_seed(arguments.seed.value_or(0));
-  run_command(arguments);
-  if (!std::cout.flush()) throw std::runtime_error("cannot write the result to stdout");
+  run_profiled(arguments);
   return 0;
 }
 
@@ -30,7 +30,9 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return run(argc, argv);
+    const int status = run(argc, argv);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write the result to stdout");
+    return status;
   } catch (const trainer::Interrupted& stop) {
     note(stop.what());
     return stop.exit_status();

@@ -1,6 +1,7 @@
 #include "command_line.h"
 
 #include <trainer/process.h>
+#include <trainer/profiler.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -46,6 +47,14 @@ CLI::Option* add_option(CLI::App& app, const Option& option) {
   return *option.count < option.least ? added : added->capture_default_str();
 }
 
+void run_profiled(const std::function<void()>& body, const std::string& path) {
+  trainer::Profiler().save_trace(path);  // A path that cannot be written shows before the work.
+  trainer::Profiler profiler;
+  body();
+  if (trainer::process_rank() == 0) std::cerr << profiler.table() << '\n';
+  profiler.save_trace(path);
+}
+
 }  // namespace
 
 int run_program(int argc, char** argv, const char* description, const std::vector<Option>& options,
@@ -68,6 +77,9 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
   std::string mode;
   app.add_option("--determinism", mode, "By default TRAINER_DETERMINISM, or else reproducible")
       ->check(CLI::IsMember({"fast", "reproducible", "invariant"}));
+  std::string profile;
+  app.add_option("--profile", profile, "Print the time of each layer, and write a trace to this .json file")
+      ->check([](const std::string& path) { return path.ends_with(".json") ? "" : "it must end in .json"; });
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -79,7 +91,7 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
     if (!mode.empty()) trainer::set_determinism(trainer::parse_determinism(mode));
     trainer::set_seed(seed);
     trainer::set_thread_count(threads);
-    body();
+    profile.empty() ? body() : run_profiled(body, profile);
   } catch (const trainer::Interrupted& stop) {
     if (trainer::process_rank() == 0) std::cerr << stop.what() << '\n';
     return stop.exit_status();
