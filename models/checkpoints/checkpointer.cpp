@@ -18,7 +18,7 @@ namespace {
 constexpr std::chrono::seconds kLeastInterval(10);
 constexpr int kIntervalInSaves = 100;
 
-// Processes must stop and save at the same step. Asking each other after every step would slow small models.
+// Reading the clock, or asking the other processes, after every step would slow small models.
 constexpr std::chrono::milliseconds kPollInterval(20);
 constexpr int64_t kMostStepsBetweenPolls = 64;
 
@@ -29,7 +29,7 @@ std::vector<std::string> share(std::string_view purpose, std::string_view mine) 
 }  // namespace
 
 Checkpointer::Checkpointer(const CheckpointOptions& options, const Spread& spread)
-    : options_(options), spread_(spread) {
+    : options_(options), spread_(spread), is_alone_(process_count() == 1) {
   if (options.every.value_or(1) < 1)
     fail<UsageError>("checkpoint.every is {}, but must be 1 step or more", *options.every);
   if (options.keep < 1) fail<UsageError>("checkpoint.keep is {}, but must be 1 or more", options.keep);
@@ -104,7 +104,7 @@ bool Checkpointer::resume() {
 void Checkpointer::read_again() { keep_(KeptState(found_, "")); }
 
 bool Checkpointer::is_due_after_step() {
-  if (++steps_ >= next_poll_) poll();
+  if (++steps_ >= next_poll_ || (signals_ && is_alone_ && StopSignals::take() != 0)) poll();
   return is_interrupted() || (options_.every ? steps_ % *options_.every == 0 : is_overdue_);
 }
 
@@ -117,15 +117,16 @@ void Checkpointer::poll() {
   const Clock::time_point now = Clock::now();
   if (signals_) signal_ = StopSignals::take();
   is_overdue_ = now >= due_at_;
-  if (process_count() == 1) return;
-
   const bool is_early = now - std::exchange(polled_at_, now) < kPollInterval;
   steps_between_polls_ = is_early ? std::min(2 * steps_between_polls_, kMostStepsBetweenPolls)
                                   : std::max<int64_t>(steps_between_polls_ / 2, 1);
-  const std::vector<std::string> all =
-      share("the question whether to save", fmt::format("{} {:d} {}", signal_, is_overdue_, steps_between_polls_));
-  std::istringstream(all[0]) >> signal_ >> is_overdue_ >> steps_between_polls_;
-  for (const std::string& other : all) signal_ = std::max(signal_, std::stoi(other));
+  if (!is_alone_) {
+    // All follow the clock of rank 0, and a signal to any.
+    const std::vector<std::string> all =
+        share("the question whether to save", fmt::format("{} {:d} {}", signal_, is_overdue_, steps_between_polls_));
+    std::istringstream(all[0]) >> signal_ >> is_overdue_ >> steps_between_polls_;
+    for (const std::string& other : all) signal_ = std::max(signal_, std::stoi(other));
+  }
   next_poll_ = steps_ + steps_between_polls_;
 }
 

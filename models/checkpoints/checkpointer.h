@@ -54,6 +54,7 @@ class Checkpointer {
 
   CheckpointOptions options_;
   const Spread& spread_;
+  bool is_alone_;  // The only process.
   std::optional<CheckpointFolder> folder_;
   std::optional<StopSignals> signals_;
   const ModelState* model_ = nullptr;

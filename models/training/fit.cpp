@@ -197,7 +197,7 @@ class Training::Run : public FitRun {
   std::optional<Progress> progress_;
 };
 
-History Training::fit(const Model& model, const GivenData& given, const FitOptions& options, const Spread& spread) {
+History Training::fit(const Model& model, const GivenData& data, const FitOptions& options, const Spread& spread) {
   if (options.epochs < 0) fail<UsageError>("epochs is {}, but must be 0 or more", options.epochs);
   if (options.steps_per_epoch.value_or(1) < 1)
     fail<UsageError>("steps_per_epoch is {}, but must be 1 or more", *options.steps_per_epoch);
@@ -208,13 +208,13 @@ History Training::fit(const Model& model, const GivenData& given, const FitOptio
   for (const std::shared_ptr<Callback>& callback : options.callbacks) {
     if (callback == nullptr) fail<UsageError>("fit: a callback is null");
   }
-  const FitData data = divide_data(model_, given, options, shuffles_, spread);
-  if (data.validation) check_labels(*data.validation);
+  const FitData divided = divide_data(model_, data, options, shuffles_, spread);
+  if (divided.validation) check_labels(*divided.validation);
   if (options.shuffle && is_stateful(model_)) {
     warn(
         "the model is stateful, but the rows are shuffled, so each starts from another's state. Set shuffle to false.");
   }
-  return Run(*this, model, options, data, spread).run();
+  return Run(*this, model, options, divided, spread).run();
 }
 
 }  // namespace trainer
