@@ -10,6 +10,7 @@ declare -A packages=(
            libjpeg-dev libpng-dev"
   [test]="libgtest-dev librapidcheck-dev libboost-context-dev libopenmpi-dev openmpi-bin"
   [bench]="libbenchmark-dev"
+  [fuzz]="clang libclang-rt-dev llvm"
   [lint]="clang-format clang-tidy git"
   [python]="python3-venv"
 )

@@ -47,4 +47,12 @@ if(TRAINER_EXAMPLES AND TRAINER_CLI)
   add_dependencies(programs_tests trainer_cli trainer_examples)
 endif()
 
+# `./run fuzz` links these objects: see fuzz/fuzz.py.
+if(NOT TRAINER_SANITIZERS)
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+  add_library(fuzz_targets OBJECT ${fuzz_sources})
+  target_link_libraries(fuzz_targets PRIVATE trainer trainer_private)
+  target_compile_options(fuzz_targets PRIVATE -O0)
+endif()
+
 add_subdirectory(cuda)
