@@ -160,6 +160,7 @@ class Checker {
     kType = 3,
     kOldFill = 4,
     kFill = 5,
+    kLink = 6,
     kLayout = 8,
     kAttribute = 12,
     kContinuation = 16,
@@ -172,6 +173,7 @@ class Checker {
       const bool has_value = message.number(1) < 3 ? message.number(3) >> 16 != 0 : (message.number(1) & 32) != 0;
       if (has_value) message.take(message.number(4));
     }
+    if (kind == kLink) check_link(message);
     if (kind == kLayout) check_layout(message);
     if (!is_model_) return;
     if (kind == kSpace) check_space(message);
@@ -181,6 +183,19 @@ class Checker {
       const uint64_t tree = message.number(8);
       check_group(tree, load_names(message.number(8)));
     }
+  }
+
+  /// If the library cannot read one of a group's links, it frees pointers that it never set.
+  void check_link(Cursor message) {
+    message.need(message.number(1) == 1);
+    const uint64_t flags = message.number(1);
+    const uint64_t type = message.number((flags & 8) != 0 ? 1 : 0);
+    message.take((flags & 4) != 0 ? 8 : 0);
+    const uint64_t encoding = message.number((flags & 16) != 0 ? 1 : 0);
+    message.need(flags < 32 && (type <= 1 || type >= 64) && encoding <= 1);
+    message.need(message.take(message.number(1U << (flags & 3))).left() > 0);
+    if (type == 0) return objects_.push_back(message.number(8));
+    message.need(message.take(message.number(2)).left() > 0);
   }
 
   void check_layout(Cursor message) const {

@@ -40,23 +40,34 @@ class File {
     const Handle creation(TRAINER_HDF5(H5Fget_create_plist)(file_));
     checked(TRAINER_HDF5(H5Pget_userblock)(creation, &base_));
     checked(TRAINER_HDF5(H5Pget_sizes)(creation, &address_bytes_, &size_bytes_));
+    hobj_ref_t root = 0;
+    checked(TRAINER_HDF5(H5Rcreate)(&root, file_, "/", H5R_OBJECT, -1));
+    check_object(root);
   }
 
   std::vector<std::string> names() const {
     struct Visit {
-      std::vector<std::string> links;
-      bool is_too_large = false;
-    } visit;
-    const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* /*link*/, void* state) -> herr_t {
+      const File& file;
+      std::vector<std::string> links = {};
+      std::exception_ptr error = {};
+    } visit{*this};
+    const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* link, void* state) -> herr_t {
       Visit& own = *static_cast<Visit*>(state);
-      const std::string& path = own.links.emplace_back(name);
-      own.is_too_large = own.links.size() > kMostLinks || std::ranges::count(path, '/') > kMostDepth;
-      return own.is_too_large ? 1 : 0;
+      try {
+        const std::string& path = own.links.emplace_back(name);
+        if (own.links.size() > kMostLinks || std::ranges::count(path, '/') > kMostDepth)
+          fail<FileError>("it has over {} objects or {} levels of groups, which is too many to list", kMostLinks,
+                          kMostDepth);
+        own.file.check_target(*link);  // Before the library enters it.
+      } catch (...) {
+        own.error = std::current_exception();
+      }
+      return own.error ? 1 : 0;
     };
-    checked(TRAINER_HDF5(H5Lvisit)(file_, H5_INDEX_NAME, H5_ITER_INC, add, &visit));
-    if (visit.is_too_large)
-      fail<FileError>("it has over {} objects or {} levels of groups, which is too many to list", kMostLinks,
-                      kMostDepth);
+    // If the library sorts a large group and finds it damaged, it frees pointers that it never set.
+    checked(TRAINER_HDF5(H5Lvisit)(file_, H5_INDEX_NAME, H5_ITER_NATIVE, add, &visit));
+    if (visit.error) std::rethrow_exception(visit.error);
+    std::ranges::sort(visit.links);
     std::vector<std::string> found;
     for (const std::string& name : visit.links) {
       const std::optional<Handle> object = follow(name);
@@ -95,15 +106,21 @@ class File {
     return Handle(TRAINER_HDF5(H5Fopen)(stamp.path.c_str(), kReadOnly, H5P_DEFAULT));
   }
 
+  void check_object(uint64_t address) const {
+    if (address_bytes_ == 8 && size_bytes_ == 8) check_header(bytes_, base_, address);
+  }
+
+  void check_target(const H5L_info_t& link) const {
+    uint64_t address = 0;
+    std::memcpy(&address, &link.u, sizeof address);  // Versions of the library name it differently.
+    if (link.type == H5L_TYPE_HARD) check_object(address);
+  }
+
   /// Nothing if the link leads nowhere, or out of the file.
   std::optional<Handle> follow(const std::string& name) const {
     H5L_info_t link{};
     checked(TRAINER_HDF5(H5Lget_info)(file_, name.c_str(), &link, links_));
-    if (link.type == H5L_TYPE_HARD && address_bytes_ == 8 && size_bytes_ == 8) {
-      uint64_t address = 0;
-      std::memcpy(&address, &link.u, sizeof address);  // Versions of the library name it differently.
-      check_header(bytes_, base_, address);
-    }
+    check_target(link);
     const hid_t id = TRAINER_HDF5(H5Oopen)(file_, name.c_str(), links_);
     if (id < 0 && link.type != H5L_TYPE_HARD) return {};
     return Handle(id);

@@ -3,6 +3,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "data/hdf5/check.h"
 #include "tests/data/dataset_test.h"
 #include "tests/data/scratch_file.h"
 #include "tests/support/temporary_folder.h"
@@ -85,6 +86,22 @@ TEST(Hdf5, SaysWhereAFileIsDamaged) {
   EXPECT_TRUE(refuses(ScratchFile(no_rows).path(), "x", "damaged near byte"));
   bytes[bytes.size() - 20] ^= 1;
   EXPECT_TRUE(refuses(ScratchFile(bytes).path(), "x", "the chunk at (2000) is damaged: its gzip data"));
+}
+
+TEST(Hdf5, AGroupWithDamagedLinksIsRefused) {
+  std::string large = bytes_of(kLayouts);
+  large[large.find("FHDB") + 30] ^= 1;  // In the heap that holds the root's links.
+  EXPECT_TRUE(throws<FileError>([&] { hdf5_names(ScratchFile(large).path()); }, {"damaged"}));
+
+  // A small group has its links in its header: a version, flags, a type, a name's length, the name and a length.
+  const std::string small = bytes_of(TRAINER_SOURCE_DIR "/tests/models/fixtures/files/link.weights.h5");
+  for (const int place : {-4, -3, -2, -1, 7}) {
+    std::string bytes = small;
+    bytes[bytes.find("layers") + place] = 63;
+    const ScratchFile file(bytes);
+    EXPECT_TRUE(throws<FileError>([&] { hdf5_names(file.path()); }, {"damaged near byte"})) << place;
+    EXPECT_TRUE(throws<FileError>([&] { hdf5::check_structure(file.path()); }, {"damaged near byte"})) << place;
+  }
 }
 
 TEST(Hdf5, AFolderNeedsLikeFilesThatStayAsTheyAre) {
