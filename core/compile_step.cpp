@@ -5,7 +5,9 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 
+#include "core/dry_run.h"
 #include "core/launch.h"
 #include "core/primitives.h"
 #include "core/recorder.h"
@@ -16,7 +18,7 @@
 namespace trainer {
 namespace {
 
-// Each plan has an arena, so those of the shapes seen longest ago are dropped.
+// Each plan has copies of its arguments and results, so those of the shapes seen longest ago are dropped.
 constexpr size_t kMaxPlans = 8;
 // Recording costs more than a plain call, so among more shapes than that only one miss in this many replaces a plan.
 constexpr int64_t kMissesPerReplacement = 16;
@@ -52,20 +54,24 @@ class Variant {
   bool worth_recording() const { return failed_recordings_ < kMaxFailedRecordings; }
 
   std::vector<Tensor> replay(TensorList arguments) {
+    std::vector<Tensor> copies = room_for_results();
     copy_in(arguments);
     plan_->run();
     copy_back(arguments);
-    return own_copies(results_);
+    return with_results(std::move(copies));
   }
 
   std::vector<Tensor> record(const StepFunction& function, TensorList arguments) {
     plan_ = nullptr;
     results_.clear();
-    // The function may have kept the old ones.
-    for (Tensor& input : inputs_) input = empty(input.shape(), input.dtype());
+    for (Tensor& input : inputs_) {
+      const bool was_kept = input.state().storage.use_count() > 1;  // By the function.
+      if (was_kept) input = empty(input.shape(), input.dtype());
+    }
     copy_in(arguments);
     const std::vector<uint64_t> versions = input_versions();
-    plan_ = Recorder::record([&] { keep_results(function(aliases())); });
+    std::optional<std::vector<Tensor>> copies;
+    plan_ = Recorder::record([&] { keep_results(function(aliases())); }, [&] { copies = room_for_results(); });
     changed_.clear();
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const std::shared_ptr<Storage>& storage = inputs_[i].state().storage;
@@ -74,10 +80,30 @@ class Variant {
     }
     failed_recordings_ = plan_ == nullptr ? failed_recordings_ + 1 : 0;
     copy_back(arguments);
-    return own_copies(results_);
+    std::vector<Tensor> results = with_results(copies ? std::move(*copies) : room_for_results());
+    if (!worth_recording()) {
+      results_.clear();
+      for (Tensor& input : inputs_) input = placeholder(input.shape(), input.dtype());
+    }
+    return results;
   }
 
  private:
+  /// Taken before the step runs, so that it has no effect if memory runs out.
+  std::vector<Tensor> room_for_results() const {
+    std::vector<Tensor> copies;
+    for (const Tensor& result : results_)
+      copies.push_back(result.defined() ? empty(result.shape(), result.dtype()) : result);
+    return copies;
+  }
+
+  std::vector<Tensor> with_results(std::vector<Tensor> copies) const {
+    for (size_t i = 0; i < copies.size(); ++i) {
+      if (copies[i].defined()) copy_into(copies[i], results_[i]);
+    }
+    return copies;
+  }
+
   std::vector<Tensor> aliases() const {
     std::vector<Tensor> views;
     for (const Tensor& input : inputs_) views.push_back(input.detach());
@@ -179,7 +205,7 @@ std::vector<Tensor> CompiledStep::operator()(TensorList arguments) const {
   const auto run_plainly = [&] { return own_copies(state_->function(arguments)); };
   Plans& plans = state_->own_plans();
   // Inside another recording it becomes part of that one. A copy of an argument would lose its tape or mask. And one
-  // arena serves one caller, so a second does not wait for it.
+  // plan serves one caller, so a second does not wait for it.
   if (Recorder::current() != nullptr || LaunchObserver::current() != nullptr || needs_gradient(arguments) ||
       has_mask(arguments) || plans.busy.exchange(true))
     return run_plainly();
@@ -190,8 +216,13 @@ std::vector<Tensor> CompiledStep::operator()(TensorList arguments) const {
     ++state_->replays;
     return variant->replay(arguments);
   }
-  return variant != nullptr && variant->worth_recording() ? variant->record(state_->function, arguments)
-                                                          : run_plainly();
+  if (variant == nullptr || !variant->worth_recording()) return run_plainly();
+  try {
+    return variant->record(state_->function, arguments);
+  } catch (const OutOfMemoryError&) {
+    plans.variants.pop_front();  // A smaller batch may need the room of its arguments.
+    throw;
+  }
 }
 
 }  // namespace trainer

@@ -84,8 +84,9 @@ void launch(const Operation& operation, std::span<const std::byte> attributes, T
     for (const Tensor& input : inputs) moved.push_back(input.defined() ? input.detach().to(device) : input);
     inputs = moved;
   }
-  count_writes(outputs);
-  if (Recorder* recorder = Recorder::current()) {
+  Recorder* recorder = Recorder::current();
+  if (recorder == nullptr || !recorder->only_lists()) count_writes(outputs);
+  if (recorder != nullptr) {
     if (recorder->device() == device) return recorder->add_launch(operation, attributes, inputs, outputs);
     Recorder::interrupt();
   }

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <utility>
 
-#include "core/arena.h"
 #include "core/launch.h"
 #include "core/replica.h"
 #include "core/timeline.h"
@@ -14,9 +13,42 @@ namespace {
 
 std::atomic<uint64_t> plan_generation = 0;
 
+/// `views` gets the operands, without their addresses.
+Call call_of(const Recording::Launch& launch, const void* attributes, int workers, std::vector<View>& views) {
+  views.reserve(launch.operands.size());
+  for (const Recording::Operand& operand : launch.operands) views.push_back(operand.view);
+  return {.inputs = std::span(views).first(launch.inputs),
+          .outputs = std::span(views).subspan(launch.inputs),
+          .attributes = attributes,
+          .workers = workers,
+          .determinism = determinism()};
+}
+
 }  // namespace
 
 void invalidate_plans() { ++plan_generation; }
+
+int64_t workspace_bytes(Device device, const Recording::Launch& launch) {
+  Backend& queue = backend(device);
+  const Kernel& kernel = choose_kernel(queue, *launch.operation);
+  if (kernel.workspace == nullptr) return 0;
+  std::vector<View> views;
+  return queue.workspace_bytes(kernel, call_of(launch, launch.attributes.data(), queue.workers(), views));
+}
+
+std::vector<Lifetime> lifetimes_of(const Recording& recording) {
+  std::vector<Lifetime> lifetimes(recording.buffers.size());
+  for (int64_t now = 0; now < std::ssize(recording.launches); ++now) {
+    for (const Recording::Operand& operand : recording.launches[now].operands) {
+      if (operand.buffer < 0 || !recording.buffers[operand.buffer].storage.expired()) continue;
+      Lifetime& lifetime = lifetimes[operand.buffer];
+      if (lifetime.bytes == 0) lifetime = {recording.buffers[operand.buffer].bytes, now, now};
+      lifetime.last = now;
+    }
+    lifetimes.push_back({workspace_bytes(recording.device, recording.launches[now]), now, now});
+  }
+  return lifetimes;
+}
 
 Plan::Plan(Recording recording)
     : backend_(backend(recording.device)),
@@ -26,31 +58,20 @@ Plan::Plan(Recording recording)
   std::vector<std::shared_ptr<Storage>> outside;
   for (const Recording::Buffer& buffer : recording.buffers) outside.push_back(settle(buffer));
 
-  // One lifetime for each buffer, then one for each launch's workspace.
-  std::vector<Lifetime> lifetimes(recording.buffers.size());
+  const ArenaLayout layout = lay_out_arena(lifetimes_of(recording));
+  arena_.emplace(recording.device, layout.bytes);
+  allocate();
+
   steps_.reserve(recording.launches.size());
   for (Recording::Launch& launch : recording.launches) {
-    const auto now = std::ssize(steps_);
     add_step(launch);
-    for (const Recording::Operand& operand : launch.operands) {
-      if (operand.buffer < 0 || outside[operand.buffer] != nullptr) continue;
-      Lifetime& lifetime = lifetimes[operand.buffer];
-      if (lifetime.bytes == 0) lifetime = {recording.buffers[operand.buffer].bytes, now, now};
-      lifetime.last = now;
-    }
-    const Step& step = steps_.back();
-    lifetimes.push_back({backend_.workspace_bytes(*step.kernel, step.call), now, now});
-  }
-
-  const ArenaLayout layout = lay_out_arena(lifetimes);
-  arena_.emplace(recording.device, layout.bytes).allocate();
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    steps_[i].call.workspace = arena_->data() + layout.offsets[recording.buffers.size() + i];
-    for (size_t j = 0; j < steps_[i].views.size(); ++j) {
-      const auto& [view, buffer, byte_offset] = recording.launches[i].operands[j];
+    Step& step = steps_.back();
+    step.workspace_offset = layout.offsets[recording.buffers.size() + steps_.size() - 1];
+    for (size_t i = 0; i < step.views.size(); ++i) {
+      const auto& [view, buffer, byte_offset] = launch.operands[i];
       if (buffer < 0) continue;
-      std::byte* base = outside[buffer] != nullptr ? outside[buffer]->data() : arena_->data() + layout.offsets[buffer];
-      steps_[i].views[j].data = base + byte_offset;
+      if (outside[buffer] != nullptr) step.views[i].data = outside[buffer]->data() + byte_offset;
+      if (outside[buffer] == nullptr) slots_.push_back({&step.views[i], layout.offsets[buffer] + byte_offset});
     }
   }
   for (auto first = steps_.begin(); first != steps_.end();) {
@@ -64,7 +85,6 @@ Plan::Plan(Recording recording)
 std::shared_ptr<Storage> Plan::settle(const Recording::Buffer& buffer) {
   std::shared_ptr<Storage> storage = buffer.storage.lock();
   if (storage == nullptr) return nullptr;
-  if (buffer.made_here && !storage->has_memory()) storage->allocate();
   const bool dropped = buffer.held != nullptr && storage.use_count() == 2;
   if (buffer.made_here || dropped) {
     owned_.push_back(storage);
@@ -74,6 +94,26 @@ std::shared_ptr<Storage> Plan::settle(const Recording::Buffer& buffer) {
   return storage;
 }
 
+void Plan::allocate() {
+  std::vector<Storage*> fresh;
+  try {
+    arena_->memory();
+    for (const std::shared_ptr<Storage>& storage : owned_) {
+      if (!storage->has_memory()) fresh.emplace_back(storage.get())->allocate();
+    }
+  } catch (...) {
+    for (Storage* storage : fresh) storage->deallocate();  // So that nobody reads what no kernel wrote.
+    throw;
+  }
+}
+
+void Plan::move_to(std::byte* arena) {
+  base_ = arena;
+  for (const auto& [view, offset] : slots_) view->data = arena + offset;
+  for (Step& step : steps_) step.call.workspace = arena + step.workspace_offset;
+  for (Stretch& stretch : stretches_) stretch.graph = nullptr;
+}
+
 void Plan::add_step(Recording::Launch& launch) {
   Step& step = steps_.emplace_back(Step{launch.operation,
                                         &choose_kernel(backend_, *launch.operation),
@@ -81,12 +121,7 @@ void Plan::add_step(Recording::Launch& launch) {
                                         {},
                                         {},
                                         launch.origin});
-  for (const Recording::Operand& operand : launch.operands) step.views.push_back(operand.view);
-  step.call = {.inputs = std::span(step.views).first(launch.inputs),
-               .outputs = std::span(step.views).subspan(launch.inputs),
-               .attributes = step.attributes.data(),
-               .workers = workers_,
-               .determinism = determinism()};
+  step.call = call_of(launch, step.attributes.data(), workers_, step.views);
 }
 
 bool Plan::is_current() const {
@@ -98,13 +133,16 @@ bool Plan::is_current() const {
 }
 
 void Plan::run() {
+  const std::shared_ptr<Storage> arena = arena_->memory();
+  const bool has_moved = arena->data() != base_;
+  if (has_moved) move_to(arena->data());
   // The first run's writes were counted as they were recorded, and many plans have no second run to repay a graph.
   const bool again = std::exchange(has_run_, true);
   for (const Captured& captured : captured_) {
     if (again && captured.written) ++captured.storage.lock()->version;
   }
   try {
-    run_stretches(again);
+    run_stretches(again && !has_moved);
   } catch (...) {
     if (Replica::current() != nullptr) Replica::current()->leave();  // Others may still be summing into the arena.
     throw;

@@ -19,6 +19,7 @@ struct Recording {
     bool made_here = false;
     bool written = false;
     bool is_result = false;
+    Origin origin = SubjectScope::origin();
   };
   struct Operand {
     View view;

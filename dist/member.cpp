@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/recorder.h"
 #include "dist/gradient_buckets.h"
 #include "ops/collective/collective.h"
 #include "trainer/ops/create.h"
@@ -56,11 +57,15 @@ bool Member::shares(const Tensor& tensor) const {
 }
 
 void Member::write_shared(FunctionRef<void(int, int)> write) {
-  meet();
-  writes_shared_ = true;
-  write(part_, parts_);
-  writes_shared_ = false;
-  meet();
+  const auto between_meetings = [&] {
+    meet();
+    writes_shared_ = true;
+    write(part_, parts_);
+    writes_shared_ = false;
+    meet();
+  };
+  // A plan has all its memory before it starts, so no replica runs out after another has written its part.
+  Recorder::current() != nullptr ? between_meetings() : void(Recorder::record(between_meetings));
 }
 
 std::unique_ptr<GradientSums> Member::gradient_sums() { return std::make_unique<GradientBuckets>(); }

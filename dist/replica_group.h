@@ -32,6 +32,7 @@ class ReplicaGroup {
   /// Throws if the replicas' weights differ.
   void compare_weights();
 
+  const Placement& placement() const { return placement_; }
   Seconds time_limit() const { return placement_.time_limit; }
   int64_t failures() const { return failures_; }
 

@@ -38,12 +38,6 @@ Dataset marked(const StagePointer& stage, Marked::Change change) {
   return Dataset(std::make_shared<Marked>(stage, std::move(change)));
 }
 
-/// A worker that is ahead sleeps, so it takes no more from the threads that compute than the loading must.
-int default_workers(const Traits& traits) {
-  constexpr int kMostByDefault = 16;
-  return traits.is_costly ? std::min(thread_count() / 2 + 1, kMostByDefault) : 0;
-}
-
 }  // namespace
 
 struct DatasetReader::State {
@@ -139,7 +133,7 @@ DatasetReader Dataset::read(const DatasetPosition& from) const {
   Pass pass(stage_, seed, from.epoch);
   if (const Traits& traits = stage_->traits(); traits.prefetch) {
     pass.prefetch = *traits.prefetch;
-    pass.prefetch.workers = pass.prefetch.workers.value_or(default_workers(traits));
+    pass.prefetch.workers = worker_count(traits);
   }
   auto state = std::make_unique<DatasetReader::State>();
   state->stage = stage_;

@@ -24,7 +24,26 @@ constexpr Seconds kQuietTime{5};
 // After a stall, only workers that are idle can be expected to end.
 constexpr Seconds kTimeAfterStall{0.25};
 
+int64_t elements_ahead(const PrefetchOptions& options, int64_t element_bytes) {
+  const int64_t fitting = element_bytes == 0 ? 0 : kAheadBytes / element_bytes;
+  return options.ahead.value_or(std::clamp(fitting, kFewestAhead, kMostAhead));
+}
+
 }  // namespace
+
+// A worker that is ahead sleeps, so it takes no more from the threads that compute than the loading must.
+int worker_count(const Traits& traits) {
+  constexpr int kMostByDefault = 16;
+  const int by_default = traits.is_costly ? std::min(thread_count() / 2 + 1, kMostByDefault) : 0;
+  return traits.prefetch.value_or(PrefetchOptions()).workers.value_or(by_default);
+}
+
+int64_t most_elements_held(const Traits& traits, int64_t element_bytes) {
+  // The caller has one as it gets the next, and a batch that is being stacked exists twice.
+  const int64_t workers = worker_count(traits);
+  if (workers == 0) return traits.is_costly ? 3 : 2;
+  return 2 + 2 * workers + elements_ahead(traits.prefetch.value_or(PrefetchOptions()), element_bytes);
+}
 
 struct Workers::Queue {
   struct Slot {
@@ -38,10 +57,7 @@ struct Workers::Queue {
     pass.progress->outer = outer.progress;
   }
 
-  int64_t room() const {
-    const int64_t fitting = largest_bytes == 0 ? 0 : kAheadBytes / largest_bytes;
-    return workers + pass.prefetch.ahead.value_or(std::clamp(fitting, kFewestAhead, kMostAhead));
-  }
+  int64_t room() const { return workers + elements_ahead(pass.prefetch, largest_bytes); }
 
   void work() {
     set_thread_role("loader");

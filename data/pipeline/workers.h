@@ -26,6 +26,12 @@ class Workers {
   std::vector<std::thread> threads_;
 };
 
+/// The threads that work ahead for a reader that prefetches.
+int worker_count(const Traits& traits);
+
+/// The most elements of that size which such a reader and its caller hold at once, with those that are being made.
+int64_t most_elements_held(const Traits& traits, int64_t element_bytes);
+
 /// Workers for all of `stage`'s elements, for a stage that must see them in order to go on.
 std::shared_ptr<Workers> values_of(const DatasetStage& stage, const Pass& pass);
 

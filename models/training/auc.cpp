@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/primitives.h"
 #include "models/training/samples.h"
 #include "ops/collective/totals.h"
 #include "ops/kernel/math.h"
@@ -49,7 +50,7 @@ class Auc : public MetricDefinition {
     return area;
   }
 
-  void reset() override { counts_.assign(zeros({})); }
+  void reset() override { fill(counts_, 0); }
   void keep_state(KeptState& state) override { state("counts", counts_); }
   bool higher_is_better() const override { return true; }
   bool replayable() const override { return true; }

@@ -15,6 +15,7 @@ class DatasetBatches final : public Batches {
   DatasetBatches(const Dataset& data, int64_t batch_size, bool shuffle, std::optional<uint64_t> seed,
                  ElementFunction arrange);
 
+  const Dataset& source() const { return source_.first; }
   std::optional<int64_t> steps() const override { return source_.first.size(); }
   StepFunction around(StepFunction step, bool eagerly) const override;
   double seconds_waited() const override { return seconds_waited_; }

@@ -14,6 +14,8 @@ class Spread {
   explicit Spread(ReplicaGroup* group = nullptr) : group_(group) {}
 
   bool has_replicas() const { return group_ != nullptr; }
+  /// Null if it has none.
+  const ReplicaGroup* group() const { return group_; }
   /// Returns the step's results for the whole batch, in which each has a row for every row.
   Tensors step(const StepFunction& function, TensorList batch) const;
 
@@ -30,6 +32,8 @@ class Spread {
 class Distribution {
  public:
   void choose(MirroredStrategy strategy) { chosen_ = std::move(strategy); }
+
+  const std::optional<MirroredStrategy>& chosen() const { return chosen_; }
 
   /// Runs `body` with the first replica's device current, once every process has the model of rank 0. With no chosen
   /// strategy, a call that `sums_rows` still needs replicas under an MPI launcher or the invariant mode.

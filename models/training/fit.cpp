@@ -4,6 +4,7 @@
 #include "models/checkpoints/description.h"
 #include "models/checkpoints/history_state.h"
 #include "models/layers/recurrent/rnn.h"
+#include "models/memory/memory_check.h"
 #include "models/training/data_wait.h"
 #include "models/training/progress.h"
 #include "models/training/skipped_batches.h"
@@ -84,6 +85,7 @@ class Training::Run : public FitRun {
                       options_.steps_per_epoch ? options_.steps_per_epoch : batches_.steps(), earlier.seconds);
     const double waited_before = batches_.seconds_waited() - earlier.data_seconds;
     SkippedBatches skipped(options_.max_skipped_batches, spread_, trace_, earlier.skipped);
+    MemoryCheck memory(training_, model_, batches_, validation_, spread_);
     const auto note_progress = [&](int64_t steps) {
       current_ = {number, steps, progress_->seconds(), {}, batches_.seconds_waited() - waited_before, skipped.count()};
     };
@@ -98,7 +100,7 @@ class Training::Run : public FitRun {
                              earlier.steps};
     bool is_interrupted = false;
     note_progress(batches_.run_all(spread_, loop, [&](int64_t step, TensorList arguments) {
-      skipped.run_or_skip(train_, arguments);
+      memory.run_step(arguments, [&] { skipped.run_or_skip(train_, arguments); });
       progress_->advance(step + 1, [&] { return logs(); });
       data_wait_.check(batches_.seconds_waited(), *progress_);
       notify(&Callback::on_step_end, step + 1);

@@ -1,3 +1,4 @@
+#include "core/primitives.h"
 #include "models/training/samples.h"
 #include "ops/collective/totals.h"
 #include "trainer/metrics.h"
@@ -44,6 +45,6 @@ double Mean::result() const {
   return count == 0 ? 0 : sums[0] / count;
 }
 
-void Mean::reset() const { sums_.assign(zeros({})); }
+void Mean::reset() const { fill(sums_, 0); }
 
 }  // namespace trainer

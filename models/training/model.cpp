@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "models/layers/graph.h"
+#include "models/memory/report.h"
 #include "models/training/prediction.h"
 #include "models/training/training.h"
 #include "trainer/process.h"
@@ -153,6 +154,18 @@ void Model::summary() const {
 }
 
 void Model::summary(std::ostream& out) const { out << summary_text(*this) << std::flush; }
+
+MemoryReport Model::memory_report(int64_t batch_size, const LabelledData& like) const {
+  const std::optional<MirroredStrategy>& strategy = state_->distribution.chosen();
+  const DeviceScope device(strategy ? strategy->devices().front() : current_device());
+  MemoryReport report = report_memory(*this, batch_size, like);
+  if ((strategy && strategy->devices().size() > 1) || process_count() > 1 || determinism() == Determinism::Invariant) {
+    report.caveat =
+        "These figures are for one device without replicas, but this model runs on several (the invariant mode has "
+        "them too). Each has the activations of its own rows, and its own gradients, weights and optimizer state.";
+  }
+  return report;
+}
 
 Sequential::Sequential(const Symbol& input, const std::vector<Layer>& layers, std::string_view name)
     : Model(make_layer<Graph>("Sequential", input, chain(input, layers), name)) {}

@@ -59,11 +59,21 @@ const OptimizerState::Group& OptimizerState::group_of(const Tensor& parameter) {
     if (!in_replica) *own = own->to(parameter.device());  // Replicas have mirrors of them.
   }
   const std::string name = "the optimizer's state for " + (parameter.name().empty() ? "a parameter" : parameter.name());
-  const auto new_slot = [&] { return Tensor(zeros(parameter.shape()).set_name(name)); };
+  const RecorderScope at_once(nullptr);  // A recording that fails would leave the slots without values.
+  try {
+    Group group = make_group(parameter, [&] { return Tensor(zeros(parameter.shape()).set_name(name)); });
+    return groups[&parameter.state()] = std::move(group);
+  } catch (Error& error) {
+    error.add_context(name);
+    throw;
+  }
+}
+
+OptimizerState::Group OptimizerState::make_group(const Tensor& parameter, FunctionRef<Tensor()> new_slot) const {
   Group group{parameter, accumulation_steps() > 1 ? new_slot() : Tensor()};
   const int slots = std::visit([](const auto& update) { return update.slots(); }, rule);
   for (int i = 0; i < slots; ++i) group.tensors.push_back(new_slot());
-  return groups[&parameter.state()] = std::move(group);
+  return group;
 }
 
 int64_t OptimizerState::accumulation_steps() const {
@@ -103,7 +113,7 @@ void Optimizer::apply(TensorList parameters, TensorList gradients) const {
   if (present.empty()) fail<UsageError>("optimizer: no parameter has a gradient. Call backward() on the loss first.");
 
   const NoGrad no_grad;
-  const SubjectScope subject(intern("the optimizer"));
+  const SubjectScope subject(intern(OptimizerState::kSubject));
   const DeviceScope beside(groups.front().device());
   // Every step runs the same launches, so that it can be replayed. The update's kernel knows which steps to skip.
   const int64_t every = state_->accumulation_steps();
@@ -111,11 +121,14 @@ void Optimizer::apply(TensorList parameters, TensorList gradients) const {
   for (size_t i = 0; every > 1 && i < present.size(); ++i)
     present[i] = totals.emplace_back(accumulators[i] + present[i]) / every;
   clip_gradients(*state_, present);
+  if (every > 1) {  // Before the update, after which memory must not run out.
+    const Tensor more_to_come = state_->accumulated_steps < every - 1;
+    for (Tensor& total : totals) total = where(more_to_come, total, 0);
+    totals.push_back(where(more_to_come, state_->accumulated_steps + 1, 0));
+    accumulators.push_back(state_->accumulated_steps);
+  }
   update_parameters(state_->rule, current_rate(*state_), state_->iterations, present, groups);
-  if (every == 1) return;
-  const Tensor more_to_come = state_->accumulated_steps < every - 1;
-  for (size_t i = 0; i < totals.size(); ++i) assign_state(accumulators[i], where(more_to_come, totals[i], 0));
-  assign_state(state_->accumulated_steps, where(more_to_come, state_->accumulated_steps + 1, 0));
+  for (size_t i = 0; i < totals.size(); ++i) assign_state(accumulators[i], totals[i]);
 }
 
 void Optimizer::step(TensorList parameters) const {

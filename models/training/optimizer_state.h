@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "core/function_ref.h"
 #include "ops/update/update.h"
 #include "trainer/config.h"
 #include "trainer/ops/create.h"
@@ -10,6 +11,9 @@
 namespace trainer {
 
 struct OptimizerState {
+  /// Of its launches.
+  static constexpr const char* kSubject = "the optimizer";
+
   enum class Clipping : uint8_t { None, Norm, Value, GlobalNorm };
 
   struct Group {
@@ -24,6 +28,8 @@ struct OptimizerState {
   /// For loading. It also restores the place in a run of accumulated steps.
   void set_iterations(int64_t count) const;
   int64_t accumulation_steps() const;
+  /// A group with slots from `new_slot`.
+  Group make_group(const Tensor& parameter, FunctionRef<Tensor()> new_slot) const;
 
   UpdateRule rule;
   Clipping clipping = Clipping::None;

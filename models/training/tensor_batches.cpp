@@ -14,7 +14,8 @@
 namespace trainer {
 namespace {
 
-// Data up to this size is copied to a GPU once. Larger data crosses batch by batch.
+// Data up to this size is copied to a GPU once, if it leaves most of the memory free. Larger data crosses batch by
+// batch.
 constexpr int64_t kMostBytesOnDevice = int64_t{256} << 20;
 
 // Of larger data, rows that are spread evenly stand for all in a checksum.
@@ -25,16 +26,17 @@ bool fits_on_device(TensorList tensors) {
   for (const Tensor& tensor : tensors) {
     if (tensor.device() != current_device()) bytes += tensor.elements() * element_size(tensor.dtype());
   }
-  return current_device() == Device::cpu() || bytes <= kMostBytesOnDevice;
-}
-
-std::vector<Tensor> rows_of(TensorList tensors, const Tensor& rows) {
-  std::vector<Tensor> batch;
-  for (const Tensor& tensor : tensors) batch.push_back(gather(tensor, rows));
-  return batch;
+  if (current_device() == Device::cpu() || bytes == 0) return true;
+  return bytes <= kMostBytesOnDevice && bytes <= available_memory() / 4;
 }
 
 }  // namespace
+
+Tensors gather_rows(TensorList tensors, const Tensor& rows) {
+  Tensors batch;
+  for (const Tensor& tensor : tensors) batch.push_back(gather(tensor, rows));
+  return batch;
+}
 
 TensorBatches::TensorBatches(TensorList tensors, int64_t batch_size) : batch_size_(batch_size) {
   for (const Tensor& tensor : tensors) tensors_.push_back(tensor.detach());
@@ -56,7 +58,7 @@ std::optional<int64_t> TensorBatches::steps() const { return divide_up(rows(), b
 
 StepFunction TensorBatches::around(StepFunction step, bool eagerly) const {
   if (!on_device_) return step;
-  return model_step([this, step = std::move(step)](TensorList rows) { return step(rows_of(tensors_, rows[0])); },
+  return model_step([this, step = std::move(step)](TensorList rows) { return step(gather_rows(tensors_, rows[0])); },
                     eagerly);
 }
 
@@ -95,7 +97,7 @@ TensorList TensorBatches::fetch() {
   picked.assign(std::span<const int64_t>(order_).subspan(first, count));
   if (on_device_) return picked;
   const DeviceScope on_host(Device::cpu());
-  return arguments_ = rows_of(tensors_, picked);
+  return arguments_ = gather_rows(tensors_, picked);
 }
 
 std::optional<int64_t> TensorBatches::source_row(int64_t back, int64_t row) const {

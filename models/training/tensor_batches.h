@@ -7,6 +7,9 @@
 
 namespace trainer {
 
+/// Those rows of each of the tensors.
+Tensors gather_rows(TensorList tensors, const Tensor& rows);
+
 /// Cuts tensors with the same rows, of which there are some, into batches.
 class TensorBatches final : public Batches {
  public:

@@ -20,11 +20,16 @@ class Training {
   Logs train_on_batch(const LabelledData& data, const Spread& spread);
   Logs evaluate(const GivenData& data, int64_t batch_size, const Spread& spread) const;
   const CompileOptions& options() const { return options_; }
+  const StepFunction& training_step() const { return training_step_; }
+  const StepFunction& evaluation_step() const { return evaluation_step_; }
 
   // The order of an epoch's rows follows from these two.
   const RandomStream& shuffles() const { return shuffles_; }
   int64_t epochs_run() const { return epochs_run_; }
   void set_epochs_run(int64_t count) { epochs_run_ = std::clamp<int64_t>(count, 0, INT32_MAX); }
+
+  /// The batch size that was last found to fit in memory.
+  int64_t rows_that_fit = 0;
 
  private:
   class Run;

@@ -175,7 +175,7 @@ TEST(Optimizer, AHandWrittenLoopMatchesFitAndReplays) {
   });
   for (int i = 0; i < 5; ++i) step({x, x * 2});
   EXPECT_TRUE(same_bits(model.weights(), fitted.weights()));
-  EXPECT_EQ(step.replays(), 3);
+  EXPECT_EQ(step.replays(), 4);
 }
 
 TEST(Optimizer, RefusesMisuse) {

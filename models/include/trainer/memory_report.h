@@ -33,6 +33,8 @@ struct MemoryNeed {
   std::vector<LayerMemory> layers;
   /// Gaps between the step's buffers, and what the allocator adds to their sizes.
   int64_t padding = 0;
+  /// The part of the total that is in use already: the weights, and any state that the optimizer has made.
+  int64_t held = 0;
 
   /// Of all layers together.
   MemoryParts parts() const;
