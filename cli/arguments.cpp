@@ -124,6 +124,10 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* help, Argumen
   command
       ->add_option("--replicas", arguments.replicas, "Divide each batch among this many GPUs, or groups of CPU threads")
       ->transform(whole_number(1, 1024));
+  command->add_option("--memory-limit", arguments.memory_limit, "The most for each device, such as 512M or 4G")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(whole_number(1).description(""))
+      ->type_name("SIZE");
   return command;
 }
 
@@ -205,6 +209,7 @@ void finish(const CLI::App& command, Arguments& arguments) {
   for (const CLI::Option* option : command.get_options()) {
     if (option->count() == 0) continue;
     if (option->get_group() == kCsvGroup) arguments.csv_option = option->get_name();
+    if (option->get_name() == "--batch-size") arguments.has_batch_size = true;
     if (option->get_name() == "--fill-value" && arguments.csv.missing != trainer::Missing::Fill)
       throw CLI::RequiresError("--fill-value", "--missing fill");
   }
@@ -215,7 +220,7 @@ void finish(const CLI::App& command, Arguments& arguments) {
 std::optional<int> parse_arguments(int argc, char** argv, Arguments& arguments) {
   CLI::App app("Runs and trains Keras models.", "trainer");
   app.require_subcommand(1);
-  add_command(app, "summary", "Print the layers", arguments);
+  add_command(app, "summary", "Print the layers, and with --batch-size the memory that they need", arguments);
   CLI::App* predict = add_command(app, "predict", "Write the outputs for some data", arguments);
   add_data(predict, arguments, false);
   predict

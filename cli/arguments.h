@@ -15,6 +15,8 @@ struct Arguments {
   std::string command;
   std::string model;
   int64_t batch_size = 32;
+  bool has_batch_size = false;
+  int64_t memory_limit = 0;
   int threads = 0;
   std::string device;
   std::string determinism;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iostream>
 #include <tuple>
 
 #include "output.h"
@@ -24,8 +25,10 @@ std::optional<Result> named(Result (*find)(std::string_view), const std::string&
 }
 
 void distribute(const Model& model, const Arguments& arguments) {
-  if (arguments.replicas) return model.distribute(MirroredStrategy(*arguments.replicas));
-  if (process_count() > 1) model.distribute(MirroredStrategy());
+  if (!arguments.replicas && process_count() == 1) return;
+  const MirroredStrategy strategy = arguments.replicas ? MirroredStrategy(*arguments.replicas) : MirroredStrategy();
+  for (const Device device : strategy.devices()) set_memory_limit(arguments.memory_limit, device);
+  model.distribute(strategy);
 }
 
 /// With the file's optimizer, loss and metrics, but for those that the command line replaces.
@@ -86,12 +89,26 @@ auto naming_rows(const Data& data, const Data& validation, const Action& action)
   }
 }
 
+/// Only the memory for training depends on the file's optimizer and loss.
+Model model_to_summarise(const Arguments& arguments) {
+  try {
+    if (arguments.has_batch_size) return load_model(arguments.model);
+  } catch (const FileError&) {
+    // If the layers are at fault too, loading them alone says so.
+  }
+  return load_model(arguments.model, {.compile = false});
+}
+
 void run_summary(const Arguments& arguments) {
-  const Model model = load_model(arguments.model, {.compile = false});
+  const Model model = model_to_summarise(arguments);
   model.summary();
   const Vocabulary vocabulary = vocabulary_of(model).value_or(Vocabulary());
   for (const auto& [name, categories] : vocabulary.categories)
     print_result("Categories of " + name + ", from id 0: " + joined(categories));
+  if (!arguments.has_batch_size) return;
+  distribute(model, arguments);
+  const MemoryReport report = model.memory_report(arguments.batch_size);
+  if (process_rank() == 0) std::cout << '\n' << report;
 }
 
 void run_predict(const Arguments& arguments) {

@@ -18,6 +18,7 @@ int run(int argc, char** argv) {
   trainer::set_thread_count(arguments.threads);
   if (!arguments.determinism.empty()) trainer::set_determinism(trainer::parse_determinism(arguments.determinism));
   if (!arguments.device.empty()) trainer::set_default_device(trainer::parse_device(arguments.device));
+  if (arguments.memory_limit > 0) trainer::set_memory_limit(arguments.memory_limit);
   trainer::set_seed(arguments.seed.value_or(0));
   run_profiled(arguments);
   return 0;

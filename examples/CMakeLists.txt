@@ -10,7 +10,7 @@ if(TARGET trainer_cuda)
   add_dependencies(example_command_line trainer_cuda)  # So that building one example gives it the GPU.
 endif()
 foreach(example lstm_embedding gru_stack telescope_cnn regularized_cnn skeleton_lstm yolo_inference
-                device_preprocessing mirrored_gru)
+                device_preprocessing mirrored_gru memory_usage)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE example_command_line)
   add_dependencies(trainer_examples ${example})

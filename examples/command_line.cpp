@@ -11,6 +11,7 @@
 namespace {
 
 int replicas = 0;
+int64_t memory_limit = 0;
 
 trainer::LabelledData load(const std::string& path, int inputs) {
   const auto arrays = trainer::load_npz(path);
@@ -74,6 +75,10 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
   app.add_option("--device", device, "cpu, cuda or cuda:N. By default, a GPU where one works.");
   app.add_option("--replicas", replicas, "GPUs, or on the CPU groups of threads, that share each batch")
       ->transform(decimal(1, 1024));
+  app.add_option("--memory-limit", memory_limit, "The most for each device, such as 512M or 4G")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(decimal(1))
+      ->type_name("SIZE");
   std::string mode;
   app.add_option("--determinism", mode, "By default TRAINER_DETERMINISM, or else reproducible")
       ->check(CLI::IsMember({"fast", "reproducible", "invariant"}));
@@ -89,6 +94,7 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
   try {
     if (!device.empty()) trainer::set_default_device(trainer::parse_device(device));
     if (!mode.empty()) trainer::set_determinism(trainer::parse_determinism(mode));
+    trainer::set_memory_limit(memory_limit);
     trainer::set_seed(seed);
     trainer::set_thread_count(threads);
     profile.empty() ? body() : run_profiled(body, profile);
@@ -103,7 +109,9 @@ int run_program(int argc, char** argv, const char* description, const std::vecto
 }
 
 trainer::MirroredStrategy chosen_strategy(const trainer::MirroredStrategy& otherwise) {
-  return replicas > 0 ? trainer::MirroredStrategy(replicas) : otherwise;
+  trainer::MirroredStrategy strategy = replicas > 0 ? trainer::MirroredStrategy(replicas) : otherwise;
+  for (const trainer::Device device : strategy.devices()) trainer::set_memory_limit(memory_limit, device);
+  return strategy;
 }
 
 int run_example(int argc, char** argv, const Example& example) {

@@ -38,6 +38,17 @@ TEST_F(Command, SummarisesPredictsAndEvaluatesAsTheLibraryDoes) {
   EXPECT_EQ(output_, to_json(model_.evaluate(inputs(), data_["y"])) + "\n");
 }
 
+TEST_F(Command, ReportsAndLimitsMemory) {
+  const DeviceScope on_cpu(Device::cpu());
+  ASSERT_EQ(run("trainer summary m.keras --batch-size 100 --device cpu"), 0) << errors_;
+  EXPECT_NE(output_.find(std::to_string(model_.memory_report(100).training->total()) + " bytes"), std::string::npos);
+  const std::string fit = "trainer fit m.keras --out o.keras --y y" + on_data_ + " --memory-limit ";
+  EXPECT_EQ(run(fit + "1M"), 0) << errors_;
+  EXPECT_TRUE(fails(1, fit + "2K", "out of memory"));
+  for (const std::string bad : {"0", "-1", "much", "5X", "99999999999T"})
+    EXPECT_TRUE(fails(2, fit + bad, "--memory-limit"));
+}
+
 TEST_F(Command, WritesAFileForEachOutput) {
   Model({numbers_, ids_}, {merged_, Flatten()(merged_)}).save(folder_ / "two.keras");
   ASSERT_EQ(run("trainer predict two.keras" + on_data_ + " --out p.npy"), 0) << errors_;

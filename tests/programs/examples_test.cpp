@@ -26,6 +26,15 @@ TEST_F(Examples, TheDefaultRunLearnsAndRepeatsItself) {
   EXPECT_NE(field(4, "loss"), loss);
 }
 
+TEST_F(Examples, MemoryUsageMeasuresWhatItReportsAndKeepsToALimit) {
+  ASSERT_EQ(run("memory_usage --batch-size 4 --steps 2"), 0) << errors_;
+  for (const std::string name : {"Training: ", "Inference: "}) {
+    const std::string reported = std::to_string(std::stoll(output_.substr(output_.find(name) + name.size())));
+    EXPECT_NE(output_.find("reported, " + reported + " measured"), std::string::npos) << output_;
+  }
+  EXPECT_TRUE(fails(1, "memory_usage --steps 1 --memory-limit 16M", "The largest batch that fits is"));
+}
+
 TEST_F(Examples, TakeTheirSizesFromTheData) {
   for (const auto& [example, metric] : {std::pair<std::string, std::string>{"lstm_embedding", "mean_absolute_error"},
                                         {"gru_stack", "accuracy"},
