@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/device_wait.h"
 #include "core/replica.h"
 #include "core/warning.h"
 #include "models/layers/layer_runner.h"
@@ -46,9 +47,6 @@ std::string account_of(const NonFiniteSearch::Source& source, const Layer& model
       "learning rate or clip the gradients.",
       value, source.place);
 }
-
-/// Reading a value raises what a GPU has found.
-void wait_for_device() { zeros({}).item(); }
 
 StepFunction without_effect(StepFunction step) {
   return [step = std::move(step)](TensorList arguments) {

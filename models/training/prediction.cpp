@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/device_wait.h"
 #include "core/fail.h"
 #include "core/tensor_state.h"
 #include "models/training/nan_trace.h"
@@ -53,7 +54,7 @@ void check_outputs(TensorList outputs) {
 void warn_if_not_finite(const Layer& model, Batches& batches, TensorList outputs, const std::vector<int64_t>& ends) {
   try {
     check_outputs(outputs);
-    if (current_device() != Device::cpu()) zeros({}).item();
+    wait_for_device();
   } catch (const NonFiniteError&) {
     std::set<int64_t> rows;
     for (const Tensor& output : outputs) {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/device_wait.h"
 #include "core/warning.h"
-#include "trainer/ops/create.h"
 
 namespace trainer {
 
@@ -30,7 +30,7 @@ void SkippedBatches::run_or_skip(const StepFunction& step, TensorList arguments)
 void SkippedBatches::run_and_wait(const StepFunction& step, TensorList arguments) const {
   spread_.together([&] {
     spread_.step(step, arguments);
-    if (current_device() != Device::cpu()) zeros({}).item();
+    wait_for_device();
   });
 }
 

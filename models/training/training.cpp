@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/device_wait.h"
 #include "core/fail.h"
 #include "core/recorder.h"
 #include "core/summed_parameters.h"
@@ -149,7 +150,7 @@ Logs Training::train_on_batch(const LabelledData& data, const Spread& spread) {
   try {
     spread.together([&] {
       spread.step(training_step_, batch);
-      if (current_device() != Device::cpu()) options_.optimizer.iterations().item();
+      wait_for_device();
     });
   } catch (const NonFiniteError&) {
     spread.step(traced_step(*batches), batch);

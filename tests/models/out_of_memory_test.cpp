@@ -10,6 +10,7 @@ struct Trainee {
   Model model;
   Optimizer optimizer;
   std::function<void(const Tensor& x, const Tensor& y)> step;
+  bool may_finish = false;  // The step that fails may have had its whole effect.
 };
 
 /// Trains until the optimizer has done a full batch and a short one, and then replayed the first if it can.
@@ -25,15 +26,19 @@ Tensors train(const std::function<Trainee()>& make, int64_t refused, bool& has_f
   allocator.refuse_request(refused);
   has_failed = false;
   while (steps_done() < steps) {
-    const Range rows{0, steps_done() == 1 ? 6 : 8};
+    const int64_t done = steps_done();
+    const Range rows{0, done == 1 ? 6 : 8};
     try {
       run.step(slice(x, 0, rows), slice(y, 0, rows));
     } catch (const OutOfMemoryError& error) {
       EXPECT_FALSE(std::exchange(has_failed, true)) << error.what();
+      if (!run.may_finish) {
+        EXPECT_EQ(steps_done(), done) << error.what();
+      }
     }
   }
   allocator.refuse_request(0);
-  EXPECT_EQ(has_failed, refused > 0 && memory_use().allocations - before >= refused) << "it was swallowed";
+  EXPECT_TRUE(has_failed || refused == 0 || memory_use().allocations - before < refused) << "the error was swallowed";
   Tensors weights;
   for (const Tensor& weight : run.model.weights()) weights.push_back(weight.detach().clone());
   return weights;
@@ -91,7 +96,9 @@ TEST(OutOfMemory, InACompiledStepOfOnesOwn) {
 
 Trainee on_two_replicas(const Model& model) {
   model.distribute(MirroredStrategy({current_device(), current_device()}));
-  return on_batches(model);
+  Trainee run = on_batches(model);
+  run.may_finish = model.compile_options()->run_eagerly;
+  return run;
 }
 
 TEST(OutOfMemory, InTheThreadsOfTwoReplicas) {
