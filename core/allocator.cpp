@@ -16,7 +16,10 @@ constexpr int64_t kMebibyte = int64_t{1} << 20;
 // The cache may always hold this much. Beyond it, a miss first gives back what is unused.
 constexpr int64_t kCacheAllowance = 64 * kMebibyte;
 
-double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / kMebibyte; }
+std::string amount(int64_t bytes) {
+  if (bytes < kMebibyte / 10) return fmt::format("{} bytes", bytes);
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMebibyte);
+}
 
 }  // namespace
 
@@ -118,10 +121,10 @@ std::byte* CachingAllocator::reserve_within_limit(int64_t bytes) {
 void CachingAllocator::out_of_memory(int64_t bytes) {
   const bool at_limit = limit_ > 0 && use_.reserved + bytes > limit_;
   fail<OutOfMemoryError>(
-      "out of memory on {}: {:.1f} MiB were asked for, {:.1f} MiB are in use and the device has {:.1f} MiB free. "
+      "out of memory on {}: {} were asked for, {} are in use and the device has {} free. "
       "Use a smaller batch or model{}.",
-      device_, mebibytes(bytes), mebibytes(use_.in_use), mebibytes(source_.free_bytes()),
-      at_limit ? fmt::format(", or raise the limit of {:.1f} MiB with set_memory_limit", mebibytes(limit_)) : "");
+      device_, amount(bytes), amount(use_.in_use), amount(source_.free_bytes()),
+      at_limit ? fmt::format(", or raise the limit of {} with set_memory_limit", amount(limit_)) : "");
 }
 
 void CachingAllocator::release_unused_chunks() {
