@@ -74,7 +74,7 @@ def our_rate(program: Path, folders: list[Path], workers: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path, help="the program of the target trainer_streaming")
+    parser.add_argument("program", type=Path, help="build/release/bin/trainer_streaming, which ./run bench builds")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 2, 4], help="each side takes its best of these")
     parser.add_argument("--seconds", type=float, default=2, help="the longest that the peer is timed for")
     arguments = parser.parse_args()
