@@ -38,9 +38,10 @@ Tensor gather(const CsvTable::State& table, const std::vector<size_t>& columns, 
 
 class ChosenRows : public pipeline::UnaryStage {
  public:
-  ChosenRows(pipeline::StagePointer input, std::vector<int64_t> rows)
+  ChosenRows(pipeline::StagePointer input, std::vector<int64_t> rows, int64_t overlap)
       : UnaryStage(std::move(input)), rows_(std::move(rows)) {
     traits_.size = std::ssize(rows_);
+    traits_.overlap = overlap;
   }
 
   pipeline::TablePointer open_table(const pipeline::Pass& pass) const override {
@@ -134,7 +135,8 @@ Dataset CsvTable::windows(int64_t size, TensorList inputs, TensorList labels) co
     tensor = tensor.detach().to(Device::cpu());
     if (!tensor.is_contiguous()) tensor = tensor.clone();
   }
-  std::vector<int64_t> starts = run_starts(std::min(size, rows() + 1) + (labels.empty() ? 0 : 1));
+  const int64_t span = std::min(size, rows() + 1) + (labels.empty() ? 0 : 1);
+  std::vector<int64_t> starts = run_starts(span);
   if (starts.empty()) {
     fail<FileError>(
         "{}: nowhere among its {} rows ({} more were dropped) do {} follow each other{}. Use a shorter window.",
@@ -149,7 +151,7 @@ Dataset CsvTable::windows(int64_t size, TensorList inputs, TensorList labels) co
                                               Shape{strides[0]}.append(strides))
                                : strided_view(tensor, tensor.shape().with(0, all), strides, size * strides[0]);
   }
-  return Dataset(std::make_shared<ChosenRows>(Dataset::from_tensors(tensors).stage(), std::move(starts)));
+  return Dataset(std::make_shared<ChosenRows>(Dataset::from_tensors(tensors).stage(), std::move(starts), span - 1));
 }
 
 }  // namespace trainer

@@ -10,6 +10,7 @@
 #include "core/warning.h"
 #include "data/hdf5/read.h"
 #include "data/pipeline/block_cache.h"
+#include "data/pipeline/distinct_files.h"
 #include "trainer/hdf5.h"
 
 namespace trainer {
@@ -59,9 +60,10 @@ class Catalogue {
     if (block_bytes_ < 1 || block_bytes_ > kMostRowBytes)
       fail<UsageError>("{}: block_bytes is from 1 to 1 GiB, not {}", operation, block_bytes_);
     blocks_.starts = blocks_.groups = {0};
+    pipeline::DistinctFiles distinct(operation);
     for (size_t label = 0; label < paths.size(); ++label) {
       for (const std::string& path : files_in(paths[label])) {
-        add({hdf5::describe(path, names), static_cast<int32_t>(label)});
+        add({hdf5::describe(distinct.add(path), names), static_cast<int32_t>(label)});
         if (!has_classes) blocks_.groups.push_back(blocks_.starts.back());
       }
       if (!has_classes) continue;

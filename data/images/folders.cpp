@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/tensor_state.h"
 #include "core/warning.h"
+#include "data/pipeline/distinct_files.h"
 #include "trainer/images.h"
 
 namespace trainer {
@@ -56,6 +57,7 @@ struct Files {
 
   std::vector<std::string> class_names;
   std::vector<std::string> paths;
+  std::vector<std::string> absolute_paths;
   std::vector<int32_t> labels;
   std::vector<std::string> left_out;
 };
@@ -76,6 +78,8 @@ Files find_files(const std::string& folder) {
         "image_dataset: '{}' has no folder with PNG or JPEG files. Give the folder that holds a folder for each class.",
         folder);
   }
+  pipeline::DistinctFiles distinct("image_dataset");
+  for (const std::string& path : files.paths) files.absolute_paths.push_back(distinct.add(path));
   for (const std::string& file : top.files) {
     if (has_extension(file, kReadExtensions)) files.left_out.push_back(file);
   }
@@ -104,7 +108,7 @@ ImageDataset image_dataset(const std::string& folder, const ImageOptions& option
   }
   const Shape shape = load_image(files->paths.front(), options).shape();
   const auto get = [files, options, shape](int64_t index) -> Tensors {
-    const Tensor image = load_image(files->paths[index], options);
+    const Tensor image = load_image(files->absolute_paths[index], options);
     if (image.shape() != shape) {
       fail<ShapeError>(
           "image_dataset: '{}' has the shape {}, but '{}' has {}. Give a height and a width, and all are resized.",

@@ -31,6 +31,12 @@ Blocks grouped_blocks(Blocks blocks, int64_t length, int64_t shift, int64_t size
   return blocks;
 }
 
+/// The same for its overlap.
+int64_t grouped_overlap(int64_t overlap, int64_t length, int64_t shift) {
+  if (overlap == kEndless) return overlap;
+  return std::min((std::min(length, kEndless) - 1 + overlap) / shift, kEndless - 1);
+}
+
 class Batch : public UnaryStage {
  public:
   Batch(StagePointer input, int64_t size, bool drop_remainder, std::optional<PaddedBatchOptions> padding)
@@ -41,6 +47,13 @@ class Batch : public UnaryStage {
     if (traits_.size && traits_.size != kEndless)
       traits_.size = drop_remainder ? *traits_.size / size_ : divide_up(*traits_.size, size_);
     traits_.is_batched = true;
+    traits_.overlap = grouped_overlap(traits_.overlap, size_, size_);
+  }
+
+  Recipe recipe() const override {
+    return [size = size_, drop = drop_remainder_, padding = padding_](const Dataset& part) {
+      return Dataset(std::make_shared<Batch>(part.stage(), size, drop, padding));
+    };
   }
 
   TablePointer open_table(const Pass& pass) const override {
@@ -121,6 +134,7 @@ class Window : public UnaryStage {
     if (traits_.size && traits_.size != kEndless)
       traits_.size = *traits_.size < size ? 0 : (*traits_.size - size) / shift + 1;
     traits_.is_batched = false;
+    traits_.overlap = grouped_overlap(traits_.overlap, size, shift);
   }
 
   TablePointer open_table(const Pass& pass) const override {

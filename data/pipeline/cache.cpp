@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/keyed_draws.h"
 #include "data/pipeline/shuffle.h"
 
 namespace trainer {
@@ -14,7 +15,9 @@ using namespace pipeline;
 /// Holds the input's first epoch, whichever epoch is read first. Each element is made when it is first needed.
 class Cache : public UnaryStage {
  public:
-  explicit Cache(StagePointer input) : UnaryStage(std::move(input)) {}
+  explicit Cache(StagePointer input) : UnaryStage(std::move(input)) { traits_.has_shifting_places = false; }
+
+  Recipe recipe() const override { return &Dataset::cache; }
 
   TablePointer open_table(const Pass& pass) const override {
     Pass inner = first_pass();
@@ -44,7 +47,7 @@ class Cache : public UnaryStage {
     std::atomic<bool> has_failed = false;
   };
 
-  Pass first_pass() const { return Pass(input_, first_seed(), 0).with_fixed_order(); }
+  Pass first_pass() const { return Pass(input_, first_seed_, 0).with_fixed_order(); }
 
   Stream open_stream(const Pass& pass) const override {
     return [this, progress = pass.progress, index = size_t{0}]() mutable -> Job {
@@ -88,6 +91,7 @@ class Cache : public UnaryStage {
     return copy_of(slot.item);
   }
 
+  uint64_t first_seed_ = global_seed();
   mutable std::mutex mutex_;
   mutable std::unordered_map<int64_t, Slot> by_index_;
   mutable std::shared_ptr<Recording> recording_;

@@ -29,6 +29,9 @@ class Marked : public UnaryStage {
     return std::make_shared<Marked>(
         is_closed ? input_->shuffle_input(options) : Dataset(input_).shuffle(options).stage(), change_);
   }
+  Recipe recipe() const override {
+    return [change = change_](const Dataset& part) { return Dataset(std::make_shared<Marked>(part.stage(), change)); };
+  }
 
  private:
   Change change_;

@@ -40,6 +40,9 @@ class Map : public UnaryStage {
   StagePointer shuffle_input(const ShuffleOptions& options) const override {
     return Dataset(input_).shuffle(options).map(function_).stage();
   }
+  Recipe recipe() const override {
+    return [function = function_](const Dataset& part) { return part.map(function); };
+  }
 
  private:
   Stream open_stream(const Pass& pass) const override { return followed_by(input_->open(pass), step_for(pass)); }
@@ -63,12 +66,16 @@ class Filter : public UnaryStage {
       : UnaryStage(std::move(input)), keep_(std::move(keep)) {
     if (traits_.size && traits_.size != kEndless) traits_.unfiltered_size = std::exchange(traits_.size, std::nullopt);
     traits_.access = Access::StreamOnly;
+    traits_.has_shifting_places = !traits_.drawers.empty();
     traits_.is_costly = true;
     traits_.drawers.push_back(this);
   }
 
   StagePointer shuffle_input(const ShuffleOptions& options) const override {
     return Dataset(input_).shuffle(options).filter(keep_).stage();
+  }
+  Recipe recipe() const override {
+    return [keep = keep_](const Dataset& part) { return part.filter(keep); };
   }
 
  private:
@@ -87,8 +94,12 @@ class Filter : public UnaryStage {
 
   /// The input, with no tensors in the elements that are refused.
   Stream open_judged(const Pass& pass) const {
-    return followed_by(input_->open(pass), [this, pass, key = pass.order_key(this)](int64_t index, Item item) {
-      call_user("filter", pass, key, index, item.rows, [&] {
+    Pass inner = pass;
+    inner.forbids_draws = pass.needs_fixed_places;
+    Pass own = pass;
+    own.forbids_draws = false;  // Its draws are held with the order.
+    return followed_by(input_->open(inner), [this, own, key = pass.order_key(this)](int64_t index, Item item) {
+      call_user("filter", own, key, index, item.rows, [&] {
         if (!keep_(item.tensors)) item.tensors.clear();
       });
       return item;

@@ -17,8 +17,9 @@ struct Choice {
   bool is_drawn = false;
 };
 
-/// What is held the same in every pass, so that the same elements are chosen.
-enum class Fixed : uint8_t { Nothing, Shuffles, ShufflesAndGenerators };
+/// What is held the same in every pass, so that the same elements are chosen. The order is that of shuffles and
+/// generators. For the places, random draws before a filter are refused as well.
+enum class Fixed : uint8_t { Nothing, Order, Places };
 
 class Select : public UnaryStage {
  public:
@@ -54,8 +55,10 @@ class Select : public UnaryStage {
   }
 
   Pass inner(const Pass& pass) const {
-    Pass result = fixed_ == Fixed::Nothing ? pass : pass.with_fixed_order();
-    result.has_fixed_generators |= fixed_ == Fixed::ShufflesAndGenerators;
+    if (fixed_ == Fixed::Nothing) return pass;
+    Pass result = pass.with_fixed_order();
+    result.has_fixed_generators = true;
+    result.needs_fixed_places |= fixed_ == Fixed::Places;
     return result;
   }
 
@@ -85,8 +88,13 @@ Choice every(int64_t step, int64_t first, int64_t count) {
 /// The elements from `first` on, of which a finite shuffled data set gives the same in every epoch.
 Dataset range(const StagePointer& input, int64_t first, int64_t count) {
   const bool holds = input->traits().last_shuffle && input->traits().size != kEndless;
-  auto stage = std::make_shared<Select>(input, every(1, first, count), holds ? Fixed::Shuffles : Fixed::Nothing);
-  return holds ? with_shuffle_restored(std::move(stage)) : Dataset(std::move(stage));
+  if (!holds) return Dataset(std::make_shared<Select>(input, every(1, first, count), Fixed::Nothing));
+  // A take alone is a look at the data, and mixes nothing.
+  if (first > 0 && input->traits().overlap > 0)
+    fail<UsageError>(
+        "skip: these windows overlap and are shuffled, so the rest shares rows with what is skipped. Use split.");
+  return with_shuffle_restored(
+      std::make_shared<Select>(input, every(1, first, count), first > 0 ? Fixed::Places : Fixed::Order));
 }
 
 /// Cuts the data into `second` equal stretches, and draws one element from each for the second part.
@@ -147,11 +155,15 @@ std::pair<Choice, Choice> split_blocks(const Blocks& blocks, int64_t second, uin
 }
 
 std::pair<Choice, Choice> choose_parts(const DatasetStage& stage, double fraction, const SplitOptions& options) {
-  const int64_t size = length_of(stage);
+  const int64_t overlap = stage.traits().overlap;
+  const int64_t size = std::max<int64_t>(length_of(stage) - overlap, 0);
   const int64_t second = std::llround(fraction * static_cast<double>(size));
-  if (second == 0 || second == size)
-    fail<UsageError>("split: a share of {} of {} elements leaves one part empty", fraction, size);
-  if (!options.shuffle) return {every(1, 0, size - second), every(1, size - second, second)};
+  if (second == 0 || second == size) {
+    fail<UsageError>(
+        "split: a share of {} of {} elements leaves one part empty{}", fraction, length_of(stage),
+        overlap > 0 ? fmt::format(", as {} at the cut share rows with both. Use shorter windows.", overlap) : "");
+  }
+  if (!options.shuffle || overlap > 0) return {every(1, 0, size - second), every(1, size - second + overlap, second)};
   const uint64_t key = mix(0, options.seed);
   if (stage.traits().access == Access::ByBlock) {
     const Blocks blocks = stage.blocks();
@@ -196,12 +208,28 @@ std::pair<Dataset, Dataset> Dataset::split(double fraction, const SplitOptions& 
     const auto [first, second] = Dataset(std::move(unshuffled)).split(fraction, drawn);
     return {first.shuffle(*traits.last_shuffle), second.shuffle(*traits.last_shuffle)};
   }
+  // Where places say too little about the rows, the input is split, and each part goes through this stage.
+  const bool has_no_cut = traits.overlap == kEndless || (traits.overlap > 0 && !traits.size);
+  const auto* unary = dynamic_cast<const UnaryStage*>(input.get());
+  if (const Recipe recipe = unary != nullptr ? unary->recipe() : Recipe();
+      recipe && (has_no_cut || traits.has_shifting_places)) {
+    const auto [first, second] = Dataset(unary->input()).split(fraction, options);
+    return {recipe(first), recipe(second)};
+  }
+  if (has_no_cut) {
+    fail<UsageError>("split: these windows share rows, and {}",
+                     traits.overlap == kEndless
+                         ? "their order is lost, so both parts would get the same rows. Split before shuffle."
+                         : "their number is unknown, so no cut between them can be found. Make windows of each of two "
+                           "series, or of data whose size is known.");
+  }
   if (!traits.size && !options.shuffle)
     fail<UsageError>(
-        "split: the data set's size is unknown, and so is where its end starts. Let it shuffle, or use take and skip.");
+        "split: the data set's size is unknown, and so is where its end starts. Let it shuffle, or split data whose "
+        "size is known.");
   auto [first, second] = choose_parts(*input, fraction, options);
-  return {with_shuffle_restored(std::make_shared<Select>(input, std::move(first), Fixed::ShufflesAndGenerators)),
-          with_shuffle_restored(std::make_shared<Select>(input, std::move(second), Fixed::ShufflesAndGenerators))};
+  return {with_shuffle_restored(std::make_shared<Select>(input, std::move(first), Fixed::Places)),
+          with_shuffle_restored(std::make_shared<Select>(input, std::move(second), Fixed::Places))};
 }
 
 }  // namespace trainer

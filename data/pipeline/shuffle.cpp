@@ -68,6 +68,7 @@ class Shuffle : public UnaryStage {
       plan_lanes();
       traits_.access = Access::InOrder;
     }
+    if (traits_.overlap > 0) traits_.overlap = kEndless;
     if (restores) return;
     traits_.is_shuffled = true;
     traits_.last_shuffle = options;
@@ -75,6 +76,12 @@ class Shuffle : public UnaryStage {
   }
 
   bool restores() const { return restores_; }
+  /// The parts of what it restores get their own shuffle.
+  Recipe recipe() const override {
+    return [options = options_, restores = restores_](const Dataset& part) {
+      return restores ? part : part.shuffle(options);
+    };
+  }
   Blocks blocks() const override { return DatasetStage::blocks(); }  // NOLINT(bugprone-parent-virtual-call)
 
   TablePointer open_table(const Pass& pass) const override {
@@ -90,7 +97,7 @@ class Shuffle : public UnaryStage {
  private:
   uint64_t key(const Pass& pass) const {
     if (!restores_) return shuffle_key(*this, options_, pass);
-    const uint64_t seed = options_.seed.value_or(pass.has_fixed_order ? first_seed() : pass.seed);
+    const uint64_t seed = options_.seed.value_or(pass.has_fixed_order ? 0 : pass.seed);
     return shuffle_key(*this, {.seed = mix(1, seed)}, pass);
   }
 

@@ -110,9 +110,11 @@ class GeneratorSource : public DatasetStage {
   Stream open_stream(const Pass& pass) const override {
     const int64_t epoch = pass.has_fixed_generators ? pass.order_epoch : pass.epoch;
     const uint64_t key = pass.has_fixed_generators ? pass.order_key(this) : pass.key(this);
-    return [this, pass, epoch, key, generator = Generator(), index = int64_t{0}]() mutable {
+    Pass own = pass;
+    own.forbids_draws = false;  // Its draws are held with its epoch.
+    return [this, own, epoch, key, generator = Generator(), index = int64_t{0}]() mutable {
       Job job;
-      call_user("from_generator", pass, key, index, {}, [&] {
+      call_user("from_generator", own, key, index, {}, [&] {
         if (!generator) generator = start_(epoch);
         if (!generator) fail<UsageError>("its function returned an empty generator");
         if (std::optional<Tensors> element = generator()) job = finished({take_over(std::move(*element)), {index}});

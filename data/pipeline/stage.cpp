@@ -14,7 +14,7 @@ namespace trainer {
 
 using namespace pipeline;
 
-DatasetStage::DatasetStage(Traits traits) : traits_(std::move(traits)), first_seed_(global_seed()) {}
+DatasetStage::DatasetStage(Traits traits) : traits_(std::move(traits)) {}
 
 TablePointer DatasetStage::open_table(const Pass& /*pass*/) const {
   fail<UsageError>("this data set cannot be read by index");
@@ -100,6 +100,8 @@ Traits merged(Traits traits, const Traits& other) {
   traits.is_shuffled |= other.is_shuffled;
   traits.is_repeated |= other.is_repeated;
   traits.has_gaps |= other.has_gaps;
+  traits.overlap = std::max(traits.overlap, other.overlap);
+  traits.has_shifting_places |= other.has_shifting_places;
   if (!traits.last_shuffle) traits.last_shuffle = other.last_shuffle;
   if (!traits.prefetch) traits.prefetch = other.prefetch;
   for (const DatasetStage* stage : other.drawers) {
@@ -133,7 +135,7 @@ Pass::Pass(StagePointer stage, uint64_t pass_seed, int64_t pass_epoch)
 uint64_t Pass::key(const DatasetStage* stage) const { return key_of(stage, *root, seed, epoch, branch); }
 
 uint64_t Pass::order_key(const DatasetStage* stage) const {
-  if (has_fixed_order) return key_of(stage, *stage, stage->first_seed(), order_epoch, branch);
+  if (has_fixed_order) return key_of(stage, *stage, 0, order_epoch, branch);
   return key_of(stage, *root, seed, order_epoch, branch);
 }
 
@@ -161,9 +163,14 @@ void call_user(const char* operation, const Pass& pass, uint64_t key, int64_t in
   const Activity activity("in {0}, element {1}", operation, index);
   const DeviceScope on_host(Device::cpu());
   const NoGrad no_tape;
-  const KeyedDraws draws(mix(key, index));
+  KeyedDraws draws(mix(key, index));
   try {
     function();
+    if (pass.forbids_draws && draws.next_draw() > 0) {
+      fail<UsageError>(
+          "it draws random numbers before a filter, so the split or skip after that could give other elements in each "
+          "epoch, and mix training and validation data. Split before the filter, or cache after it.");
+    }
   } catch (Error& error) {
     error.add_context(place());
     throw;

@@ -17,6 +17,7 @@
 namespace trainer::pipeline {
 
 using StagePointer = std::shared_ptr<const DatasetStage>;
+using Recipe = std::function<Dataset(const Dataset& input)>;
 using Job = std::function<Item()>;
 /// Gives an empty job at the end, and is not called after that.
 using Stream = std::function<Job()>;
@@ -70,6 +71,10 @@ struct Traits {
   bool is_repeated = false;
   /// `split` has drawn elements from between its neighbours.
   bool has_gaps = false;
+  /// An element may share source rows with so many of those after it, as windows do. `kEndless` once they are shuffled.
+  int64_t overlap = 0;
+  /// A filter judges what may be drawn anew in each pass, so an element's place may change too.
+  bool has_shifting_places = false;
   /// Present if the order changes from epoch to epoch.
   std::optional<ShuffleOptions> last_shuffle = {};
   std::optional<PrefetchOptions> prefetch = {};
@@ -113,6 +118,10 @@ struct Pass {
   uint64_t branch = 0;
   bool has_fixed_order = false;
   bool has_fixed_generators = false;
+  /// Two parts are told apart by their places, so a filter must keep the same elements in every pass.
+  bool needs_fixed_places = false;
+  /// Such a filter judges these elements.
+  bool forbids_draws = false;
   /// No shuffle is choosing the indices.
   bool reads_in_order = true;
   PrefetchOptions prefetch = {.workers = 0};
@@ -133,8 +142,6 @@ class DatasetStage {
 
   const pipeline::Traits& traits() const { return traits_; }
   bool is_table() const { return traits_.access != pipeline::Access::StreamOnly; }
-  /// The seed of `set_seed` when it was made, for what must not change from pass to pass.
-  uint64_t first_seed() const { return first_seed_; }
   /// Counts the range-for loops.
   int64_t next_epoch() const { return epochs_++; }
 
@@ -154,7 +161,6 @@ class DatasetStage {
   pipeline::Traits traits_;
 
  private:
-  uint64_t first_seed_;
   mutable std::atomic<int64_t> epochs_ = 0;
 };
 
@@ -168,6 +174,8 @@ class UnaryStage : public DatasetStage {
   const StagePointer& input() const { return input_; }
   TablePointer open_table(const Pass& pass) const override { return input_->open_table(pass); }
   Blocks blocks() const override { return input_->blocks(); }
+  /// Does to a part of its input what it does to the whole. Empty if that would not give a part of its output.
+  virtual Recipe recipe() const { return {}; }
 
  protected:
   Stream open_stream(const Pass& pass) const override { return input_->open(pass); }

@@ -81,7 +81,7 @@ TEST_P(BothKinds, PartsOfAShuffleNeverShareAnElement) {
     EXPECT_EQ(sorted(values(first, {1, 2}), values(second, {7, 5})), count_up(0, 60));
     EXPECT_NE(values(first, {1, 2}), values(first, {1, 3}));
   }
-  EXPECT_EQ(values(shuffled.take(40).concatenate(shuffled.skip(40))), values(shuffled));
+  EXPECT_EQ(values(shuffled.take(40).concatenate(shuffled.skip(40))), values(shuffled, {.seed = 0}));
   const Dataset draws = shuffled.repeat().take(5);
   EXPECT_NE(sorted(values(draws)), sorted(values(draws, {.epoch = 1})));
   EXPECT_TRUE(throws<UsageError>([&] { shuffled.repeat(2).split(0.5); }, {"Split before repeat"}));
