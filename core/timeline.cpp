@@ -19,16 +19,16 @@ const int kSurvivesForks =
 
 }  // namespace
 
-std::atomic<Timeline*> Timeline::current_ = nullptr;
+std::atomic<Timeline*> Timeline::running = nullptr;
 
 bool Timeline::switch_on() {
   Timeline* none = nullptr;
-  return current_.compare_exchange_strong(none, this);
+  return running.compare_exchange_strong(none, this);
 }
 
 void Timeline::switch_off() {
   const std::lock_guard lock(timeline_mutex);
-  if (current_ == this) current_ = nullptr;
+  if (running == this) running = nullptr;
 }
 
 void Stopwatch::start(const TimeSpan& span) {
@@ -49,7 +49,7 @@ void Stopwatch::stop() {
   innermost = outer_;
   if (outer_ != nullptr) outer_->within_ += elapsed;
   const std::lock_guard lock(timeline_mutex);
-  if (Timeline* timeline = Timeline::current_) timeline->add(*span_);
+  if (Timeline* timeline = Timeline::running) timeline->add(*span_);
 }
 
 }  // namespace trainer

@@ -33,7 +33,7 @@ class Timeline {
   virtual ~Timeline() = default;
   virtual void add(const TimeSpan& span) noexcept = 0;
 
-  static bool is_on() { return current_.load(std::memory_order_relaxed) != nullptr; }
+  static bool is_on() { return running.load(std::memory_order_relaxed) != nullptr; }
   /// False if another is on.
   bool switch_on();
   /// It gets no span after this.
@@ -41,7 +41,7 @@ class Timeline {
 
  private:
   friend class Stopwatch;
-  static std::atomic<Timeline*> current_;
+  static std::atomic<Timeline*> running;
 };
 
 /// Its scope is a span, if a timeline is on when it begins.

@@ -104,7 +104,8 @@ Diagnosis doctor() {
   });
   for (const Part& part : kParts)
     part.uses_cuda&& has_loaded_cuda() ? examine(part, keep) : examine_apart(part, patience, diagnosis.findings);
-  std::ranges::rotate(diagnosis.findings, diagnosis.findings.begin() + 1);  // The limit reads better last.
+  // The limit reads better last.
+  std::rotate(diagnosis.findings.begin(), diagnosis.findings.begin() + 1, diagnosis.findings.end());
   return diagnosis;
 }
 

@@ -99,7 +99,7 @@ TEST(Doctor, GivesEachProblemWithItsFix) {
       doctor_says("cudnn_version=8902", {"loaded 8.9.2 from", "error: cuDNN: cuDNN 8.9 was found: install 9."}));
   EXPECT_TRUE(doctor_says("kernel_timeout=1", {"warning: cuda:0 display time-out: ", "train on another card"}));
   EXPECT_TRUE(doctor_says("corrupt_transfer=1", {"error: cuda:0 self-test: ", "copies to and from", "check the card"}));
-  EXPECT_TRUE(doctor_says("stall=1", {"error: cuda:0 self-test: ", "cuda:0 has stalled"}, "TRAINER_TIME_LIMIT=2"));
+  EXPECT_TRUE(doctor_says("stall=1", {"error: cuda:0 self-test: ", "cuda:0 has stalled"}, "TRAINER_TIME_LIMIT=6"));
 }
 
 TEST(StartUp, WhereCudnnRefusesOurOwnKernelsPassTheSelfTestWithAWarning) {
