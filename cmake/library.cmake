@@ -1,6 +1,5 @@
 # libtrainer.so. Every *_cpu.cpp file is compiled once for each instruction set: see ops/kernel/target.h.
 
-find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
@@ -38,7 +37,7 @@ list(TRANSFORM modules REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/include" OUTPUT_V
 target_include_directories(trainer PUBLIC ${public_folders})
 target_compile_features(trainer PUBLIC cxx_std_20)
 target_link_libraries(trainer PRIVATE trainer_private PkgConfig::highway PkgConfig::zip ${CMAKE_DL_LIBS})
-target_link_libraries(trainer PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(trainer PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(trainer PRIVATE ${JPEG_LIBRARIES} ${PNG_LIBRARIES} ${ZLIB_LIBRARIES} ${utf8proc_LINK_LIBRARIES} ${DEFLATE_LIBRARY})
 # HDF5 is opened at its first use, by the name that the loader knows it by: see data/hdf5/library.h.
 list(FILTER hdf5_LINK_LIBRARIES INCLUDE REGEX "libhdf5[^/]*$")
@@ -49,7 +48,6 @@ list(TRANSFORM hdf5_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE hdf5_options)
 file(GLOB hdf5_sources data/hdf5/*.cpp)
 set_source_files_properties(models/io/hdf5.cpp ${hdf5_sources} PROPERTIES
   COMPILE_OPTIONS "${hdf5_options}" COMPILE_DEFINITIONS "TRAINER_HDF5_LIBRARY=\"${hdf5_name}\"")
-target_link_libraries(trainer PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(trainer PRIVATE -Wl,-Bsymbolic-functions)
 
 set(highway_Avx2 HWY_BASELINE_TARGETS=HWY_AVX2)

@@ -3,7 +3,7 @@
 
 # The packages of Debian 12 or later and Ubuntu 24.04 or later, by what needs them.
 declare -A packages=(
-  [build]="g++ cmake ninja-build pkg-config ccache libfmt-dev libhwy-dev libeigen3-dev librandom123-dev libzip-dev
+  [build]="g++ cmake ninja-build pkg-config ccache libfmt-dev libhwy-dev librandom123-dev libzip-dev
            nlohmann-json3-dev libcli11-dev libhdf5-dev
            libdeflate-dev zlib1g-dev libxxhash-dev
            libfast-float-dev libutf8proc-dev

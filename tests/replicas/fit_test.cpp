@@ -1,5 +1,3 @@
-#include <trainer/ops/common_draws.h>
-
 #include <cmath>
 
 #include "tests/replicas/support.h"
