@@ -12,10 +12,10 @@ std::atomic<uint64_t> last_id = 0;
 
 }  // namespace
 
-std::atomic<bool> Replica::any_made_ = false;
-constinit thread_local Replica* Replica::current_ = nullptr;
+std::atomic<bool> Replica::any_made = false;
+constinit thread_local Replica* Replica::of_thread = nullptr;
 
-Replica::Replica() : id(++last_id) { any_made_ = true; }
+Replica::Replica() : id(++last_id) { any_made = true; }
 
 SharedState::SharedState() {
   if (replica_ == nullptr) return;

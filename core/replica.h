@@ -38,13 +38,13 @@ class GradientSums {
 class Replica : public std::enable_shared_from_this<Replica> {
  public:
   /// Null outside such a step.
-  static Replica* current() { return any_made_.load(std::memory_order_relaxed) ? current_ : nullptr; }
+  static Replica* current() { return any_made.load(std::memory_order_relaxed) ? of_thread : nullptr; }
 
   /// Makes a replica current in this thread, or none, until the scope ends.
   class Scope {
    public:
-    explicit Scope(Replica* replica) : outer_(current_) { current_ = replica; }
-    ~Scope() { current_ = outer_; }
+    explicit Scope(Replica* replica) : outer_(of_thread) { of_thread = replica; }
+    ~Scope() { of_thread = outer_; }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
 
@@ -80,8 +80,8 @@ class Replica : public std::enable_shared_from_this<Replica> {
   Tensors fault_flags;
 
  private:
-  static std::atomic<bool> any_made_;  // Spares other programs the cost of a thread's variable at each use of a tensor.
-  static constinit thread_local Replica* current_;
+  static std::atomic<bool> any_made;  // Spares other programs the cost of a thread's variable at each use of a tensor.
+  static constinit thread_local Replica* of_thread;
 };
 
 /// For state that is made at its first use and then kept, such as an optimizer's. Within a replica's step, the scope
