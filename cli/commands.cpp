@@ -61,15 +61,20 @@ Model compiled_model(const Arguments& arguments, bool trains) {
   return model;
 }
 
-/// Every path that the data comes from, and `more`.
-Paths data_paths(const Arguments& arguments, Paths more = {}) {
-  for (const Paths* paths : {&arguments.data, &arguments.validation})
-    more.insert(more.end(), paths->begin(), paths->end());
-  return more;
+/// Which files a folder or a name stands for is known only once the data is open.
+Data read_spared_data(const Request& request) {
+  const Arguments& arguments = request.arguments;
+  Data data = read_data(request);
+  const Paths outs =
+      arguments.command == "predict" ? prediction_paths(arguments.out, request.model) : Paths{arguments.out};
+  for (const std::string& out : outs) check_spares("--out", out, data.files);
+  check_spares("--history", arguments.history, data.files);
+  check_spares("--profile", arguments.profile, data.files);
+  return data;
 }
 
 Data read_main_data(const Arguments& arguments, const Model& model) {
-  return read_data({"--data", arguments.data, arguments, model, vocabulary_of(model)});
+  return read_spared_data({"--data", arguments.data, arguments, model, vocabulary_of(model)});
 }
 
 Dataset with_workers(const Dataset& dataset, const Arguments& arguments) {
@@ -105,6 +110,7 @@ void run_summary(const Arguments& arguments) {
   const Vocabulary vocabulary = vocabulary_of(model).value_or(Vocabulary());
   for (const auto& [name, categories] : vocabulary.categories)
     print_result("Categories of " + name + ", from id 0: " + joined(categories));
+  if (!vocabulary.inputs.empty()) print_result("Input columns: " + joined(vocabulary.inputs));
   if (!arguments.has_batch_size) return;
   distribute(model, arguments);
   const MemoryReport report = model.memory_report(arguments.batch_size);
@@ -139,13 +145,25 @@ void run_evaluate(const Arguments& arguments) {
   if (!std::isfinite(logs["loss"])) throw NonFiniteError("the loss is not finite");
 }
 
+/// A header that is not UTF-8 is no reason to refuse a table of numbers.
+void keep_vocabulary(const Model& model, Vocabulary vocabulary) {
+  try {
+    set_vocabulary(model, vocabulary);
+  } catch (const UsageError&) {
+    vocabulary.inputs.clear();
+    set_vocabulary(model, vocabulary);
+    note("warning: the model cannot keep the names of the --x columns. If they are not UTF-8, give --encoding.");
+  }
+}
+
 History fit_on_data(const Arguments& arguments, const Model& model, FitOptions options) {
   Data data = read_main_data(arguments, model);
-  if (data.vocabulary) set_vocabulary(model, *data.vocabulary);
+  if (data.vocabulary) keep_vocabulary(model, *data.vocabulary);
   Data validation;
   if (!arguments.validation.empty()) {
-    validation = read_data({"--validation", arguments.validation, arguments, model,
-                            data.vocabulary ? data.vocabulary : vocabulary_of(model)});
+    validation = read_spared_data({"--validation", arguments.validation, arguments, model,
+                                   data.vocabulary ? data.vocabulary : vocabulary_of(model)});
+    check_apart(data, validation);
     if (!validation.dataset) options.validation_data = validation.tensors;
   } else if (data.dataset && arguments.validation_split > 0) {
     std::tie(data.dataset, validation.dataset) =

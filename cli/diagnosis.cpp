@@ -15,10 +15,7 @@ int run_doctor(const Arguments& arguments) {
 void run_profiled(const Arguments& arguments) {
   if (arguments.profile.empty()) return run_command(arguments);
   if (!arguments.profile.ends_with(".json")) throw WrongUsage("--profile must end in .json");
-  Paths spared{arguments.model, arguments.history};
-  for (const Paths* paths : {&arguments.data, &arguments.validation})
-    spared.insert(spared.end(), paths->begin(), paths->end());
-  check_output("--profile", arguments.profile, spared);
+  check_output("--profile", arguments.profile, data_paths(arguments, {arguments.model, arguments.history}));
 
   trainer::Profiler profiler;
   run_command(arguments);

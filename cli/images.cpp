@@ -29,11 +29,10 @@ ImageOptions options_for(const Model& model) {
 /// The images that are given as files, or that lie in a folder with no classes.
 Paths loose_images(const Request& request) {
   if (request.paths.size() > 1 || !std::filesystem::is_directory(request.paths[0])) return request.paths;
-  Paths files = entries_of(request.paths[0]);
-  if (std::any_of(files.begin(), files.end(), [](const auto& path) { return std::filesystem::is_directory(path); }))
+  const Paths entries = entries_of(request.paths[0]);
+  if (std::any_of(entries.begin(), entries.end(), [](const auto& path) { return std::filesystem::is_directory(path); }))
     return {};
-  std::erase_if(files, [](const std::string& path) { return !is_image(path); });
-  return files;
+  return image_files(request.paths[0]);
 }
 
 /// With the ids that `classes` gives, whichever of them this folder has.
@@ -82,6 +81,7 @@ Data read_images(const Request& request) {
       data.dataset = images;
     }
   }
+  data.files = files;
   data.origins = {"file", files};
   data.origin_of = [files](int64_t row) { return files.at(row); };
   return data;

@@ -82,15 +82,29 @@ std::string joined(const std::vector<std::string>& names) {
   return names.size() > kMostListed ? list + ", ..." : list;
 }
 
+Paths data_paths(const Arguments& arguments, Paths more) {
+  for (const Paths* paths : {&arguments.data, &arguments.validation})
+    more.insert(more.end(), paths->begin(), paths->end());
+  more.push_back(arguments.ids_from);
+  return more;
+}
+
+void check_spares(const std::string& option, const std::string& path, const Paths& spared) {
+  if (process_rank() != 0 || path.empty()) return;
+  std::error_code absent;
+  const bool exists = fs::exists(path, absent);
+  const auto resolved = [&](const std::string& name) { return fs::weakly_canonical(fs::absolute(name), absent); };
+  for (const std::string& other : spared) {
+    if (other.empty()) continue;
+    if (exists ? fs::equivalent(path, other, absent) : !fs::exists(other, absent) && resolved(path) == resolved(other))
+      throw WrongUsage(std::string(option).append(" would overwrite ").append(other));
+  }
+}
+
 void check_output(const std::string& option, const std::string& path, const Paths& spared) {
   if (process_rank() != 0) return;
+  check_spares(option, path, spared);
   std::error_code absent;
-  for (const std::string& other : spared) {
-    if (!other.empty() &&
-        fs::weakly_canonical(fs::absolute(path), absent) == fs::weakly_canonical(fs::absolute(other), absent)) {
-      throw WrongUsage(std::string(option).append(" would overwrite ").append(other));
-    }
-  }
   const fs::path folder = fs::absolute(path).parent_path();
   if (fs::is_directory(path, absent)) throw FileError("cannot write " + path + ": it is a folder");
   if (fs::exists(path, absent) && !fs::is_regular_file(path, absent) && option == "--history") return;

@@ -14,6 +14,10 @@ void print_result(const std::string& text);
 /// For a message, with commas, and cut short if it is long.
 std::string joined(const std::vector<std::string>& names);
 
+/// Every path that the command line gives for the data and its ids, and `more`.
+Paths data_paths(const Arguments& arguments, Paths more = {});
+/// Throws if `path` is one of `spared`, under any name.
+void check_spares(const std::string& option, const std::string& path, const Paths& spared);
 /// Throws if `path` cannot be written, or is one of `spared`. Call it before any work, so that none is lost to a
 /// mistyped path.
 void check_output(const std::string& option, const std::string& path, const Paths& spared);

@@ -1,12 +1,15 @@
 #include "sources.h"
 
+#include <sys/stat.h>
 #include <trainer/hdf5.h>
 #include <trainer/idx.h>
+#include <trainer/images.h>
 #include <trainer/numpy.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <map>
 
 #include "output.h"
 
@@ -39,7 +42,7 @@ Format format_of_file(const std::string& path) {
   if (start == "\x93NUM" || extension == ".npy") return Format::Npy;
   if (start == "\x89HDF" || is_hdf5(path)) return Format::Hdf5;
   if ((start[0] == 0 && start[1] == 0) || start.starts_with("\x1F\x8B")) return Format::Idx;
-  return is_image(path) ? Format::Images : Format::Table;
+  return has_image_extension(path) ? Format::Images : Format::Table;
 }
 
 /// The file in `folder` that holds the array `name`, or "".
@@ -93,18 +96,23 @@ Data in_memory(const Request& request, const Paths& names, const std::function<T
 
 Data read_npz(const Request& request) {
   const std::string& path = request.paths[0];
-  const Paths names = array_names(request, [&] { return load_npz(path).names(); });
-  const Arrays arrays = load_npz(path);
+  const Paths names = array_names(request, [&] { return load_npz(path, {}).names(); });
+  const Arrays arrays = load_npz(path, names);
   return in_memory(request, names, [&](const std::string& name) { return arrays[name]; });
 }
 
 Data read_hdf5(const Request& request) {
-  const Paths names = array_names(request, [&] {
-    const std::string& first = request.paths[0];
-    const Paths files = fs::is_directory(first) ? entries_of(first) : Paths{first};
-    return hdf5_names(files.size() == 1 ? files[0] : *std::find_if(files.begin(), files.end(), is_hdf5));
-  });
-  return {.dataset = hdf5_dataset(request.paths, names), .may_be_sorted = true};
+  Paths files;
+  for (const std::string& path : request.paths) {
+    if (!fs::is_directory(path)) {
+      files.push_back(path);
+      continue;
+    }
+    const Paths entries = entries_of(path);
+    std::copy_if(entries.begin(), entries.end(), std::back_inserter(files), is_hdf5);
+  }
+  const Paths names = array_names(request, [&] { return hdf5_names(files.at(0)); });
+  return {.dataset = hdf5_dataset(request.paths, names), .may_be_sorted = true, .files = files};
 }
 
 /// A file for each input and then each label.
@@ -113,11 +121,13 @@ Data read_array_files(const Request& request, const Paths& files) {
   if (std::all_of(files.begin(), files.end(), is_npy) && std::any_of(files.begin(), files.end(), [](const auto& path) {
         return fs::file_size(path) > kMostLoadedBytes;
       })) {
-    return {.dataset = npy_dataset(files)};
+    return {.dataset = npy_dataset(files), .files = files};
   }
-  return in_memory(request, files, [](const std::string& path) {
+  Data data = in_memory(request, files, [](const std::string& path) {
     return format_of_file(path) == Format::Npy ? load_npy(path) : load_idx(path);
   });
+  data.files = files;
+  return data;
 }
 
 Paths files_in_folder(const Request& request) {
@@ -178,17 +188,22 @@ Data read_format(Format format, const Request& request) {
   return read_array_files(request, format == Format::FolderOfArrays ? files_in_folder(request) : paired_files(request));
 }
 
+/// By device and inode, which links and other spellings of a path do not change.
+std::map<std::pair<dev_t, ino_t>, std::string> identified(const Paths& paths) {
+  std::map<std::pair<dev_t, ino_t>, std::string> files;
+  for (const std::string& path : paths) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) == 0) files.try_emplace({status.st_dev, status.st_ino}, path);
+  }
+  return files;
+}
+
 }  // namespace
 
 std::string extension_of(const std::string& path) {
   std::string extension = fs::path(path).extension();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
-}
-
-bool is_image(const std::string& path) {
-  const std::string extension = extension_of(path);
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
 }
 
 Paths entries_of(const std::string& folder) {
@@ -216,5 +231,23 @@ Data read_data(const Request& request) {
   const Format format = format_of(request.paths[0], arguments);
   if (format != Format::Table && request.option == "--data" && !arguments.csv_option.empty())
     throw WrongUsage(arguments.csv_option + " is for CSV and TSV files, and " + request.paths[0] + " is not one");
-  return read_format(format, request);
+  Data data = read_format(format, request);
+  if (data.files.empty()) data.files = request.paths;
+  return data;
+}
+
+void check_apart(const Data& training, const Data& validation) {
+  const auto trained_on = identified(training.files);
+  const auto held_out = identified(validation.files);
+  Paths shared;
+  for (const auto& [identity, path] : held_out) {
+    if (trained_on.contains(identity)) shared.push_back(path);
+  }
+  if (shared.empty()) return;
+  if (shared.size() == trained_on.size() && shared.size() == held_out.size())
+    return note("warning: --validation is the training data, so its figures say nothing about new data");
+  throw WrongUsage(
+      "--data and --validation share " + std::to_string(shared.size()) + " of their files, such as " +
+      *std::min_element(shared.begin(), shared.end()) +
+      ", so the model would train on what is to test it. Give each its own files, or use --validation-split.");
 }

@@ -10,6 +10,8 @@ struct Data {
   std::optional<trainer::Dataset> dataset = {};
   /// Whether the rows come class by class, so that their end is no fair sample.
   bool may_be_sorted = false;
+  /// Every file that it comes from.
+  Paths files = {};
   /// For data that gives ids to text or to classes.
   std::optional<trainer::Vocabulary> vocabulary = {};
   /// A column that tells where each row came from.
@@ -32,12 +34,14 @@ struct Request {
 /// Reads any format.
 Data read_data(const Request& request);
 
+/// Throws if they share some files but not all, and warns if they share all.
+void check_apart(const Data& training, const Data& validation);
+
 Data read_table(const Request& request);
 Data read_images(const Request& request);
 
 /// In lower case, with its point.
 std::string extension_of(const std::string& path);
-bool is_image(const std::string& path);
 /// What lies in a folder and is not hidden, sorted.
 Paths entries_of(const std::string& folder);
 /// Such as "numbers (None, 3), ids (None, 1)".

@@ -30,10 +30,31 @@ std::vector<ColumnNames> dealt(const ColumnNames& columns, const Symbols& symbol
   return next == columns.end() ? shares : std::vector<ColumnNames>();
 }
 
-Tensors read_inputs(const CsvTable& table, const Request& request) {
+/// Those of --x, or else those that the model was trained on.
+ColumnNames input_columns(const Request& request) {
+  return request.arguments.x.empty() && request.vocabulary ? request.vocabulary->inputs : request.arguments.x;
+}
+
+void check_order(const CsvTable& table, const ColumnNames& columns, const Request& request) {
+  if (!request.vocabulary || request.vocabulary->inputs.empty()) return;
+  const std::string trained_on = joined(request.vocabulary->inputs);
+  ColumnNames known;
+  try {
+    known = table.names(request.vocabulary->inputs);
+  } catch (const Error&) {
+    // Not all of them are among the columns that were read.
+  }
+  if (known == columns) return;
+  if (std::is_permutation(known.begin(), known.end(), columns.begin(), columns.end())) {
+    throw WrongUsage("--x names the model's columns in another order. It was trained on " + trained_on +
+                     ". Give that order, or leave out --x.");
+  }
+  note("warning: --x names other columns than the model was trained on: " + trained_on);
+}
+
+Tensors read_inputs(const CsvTable& table, const ColumnNames& columns, const Request& request) {
   const std::optional<int64_t> window = request.arguments.window;
   const Symbols& symbols = request.model.input_symbols();
-  const ColumnNames columns = table.names(request.arguments.x);
   const std::vector<ColumnNames> shares = dealt(columns, symbols, window.has_value());
   const auto fits_window = [&](const Symbol& input) {
     const Shape& shape = input.shape();
@@ -77,12 +98,14 @@ std::vector<ColumnNames> label_columns(const CsvTable& table, const Request& req
 CsvTable load_table(const Request& request) {
   const Arguments& arguments = request.arguments;
   CsvOptions options = arguments.csv;
-  if (arguments.x.empty() || (arguments.is_labelled() && arguments.y.empty())) {
+  options.columns = input_columns(request);
+  const bool lacks_x = options.columns.empty();
+  if (lacks_x || (arguments.is_labelled() && arguments.y.empty())) {
+    options.columns.clear();
     options.missing = Missing::Fill;
-    throw WrongUsage((arguments.x.empty() ? "--x" : "--y") + (" is required. " + request.paths[0]) +
+    throw WrongUsage((lacks_x ? "--x" : "--y") + (" is required. " + request.paths[0]) +
                      " has: " + joined(load_csv(request.paths[0], options).names()));
   }
-  options.columns = arguments.x;
   options.columns.insert(options.columns.end(), arguments.y.begin(), arguments.y.end());
   options.vocabulary = request.vocabulary;
   if (!options.vocabulary && !arguments.ids_from.empty())
@@ -111,7 +134,10 @@ Data read_table(const Request& request) {
   const DeviceScope on_host(Device::cpu());
   const CsvTable table = load_table(request);
   const std::string& path = request.paths[0];
-  Data data{.tensors = {read_inputs(table, request), {}}, .vocabulary = table.vocabulary()};
+  const ColumnNames inputs = table.names(input_columns(request));
+  check_order(table, inputs, request);
+  Data data{.tensors = {read_inputs(table, inputs, request), {}}, .vocabulary = table.vocabulary()};
+  data.vocabulary->inputs = inputs;
   if (request.arguments.is_labelled()) {
     data.vocabulary->outputs.clear();
     for (const ColumnNames& columns : label_columns(table, request)) {

@@ -14,9 +14,11 @@ int replicas = 0;
 int64_t memory_limit = 0;
 
 trainer::LabelledData load(const std::string& path, int inputs) {
-  const auto arrays = trainer::load_npz(path);
+  std::vector<std::string> names{"y"};
+  for (int i = 0; i < inputs; ++i) names.push_back("x" + std::to_string(i));
+  const auto arrays = trainer::load_npz(path, names);
   trainer::LabelledData data{{}, arrays["y"]};
-  for (int i = 0; i < inputs; ++i) data.inputs.push_back(arrays["x" + std::to_string(i)]);
+  for (int i = 1; i <= inputs; ++i) data.inputs.push_back(arrays[names[i]]);
   return data;
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <unordered_set>
 
@@ -23,6 +24,29 @@ constexpr size_t kEnoughSampledBytes = size_t{64} << 10;
 bool is_number(std::string_view cell) { return read_number(cell).has_value(); }
 
 size_t numbers_in(const Record& record) { return std::count_if(record.cells.begin(), record.cells.end(), is_number); }
+
+std::vector<double> values_in(const Record& record) {
+  std::vector<double> values;
+  for (const std::string_view cell : record.cells) {
+    if (const std::optional<Number> number = read_number(cell)) values.push_back(number->value);
+  }
+  return values;
+}
+
+/// Whether each of its numbers is one more than the last.
+bool counts_up(const Record* record) {
+  const std::vector<double> values = values_in(*record);
+  return values.size() >= 2 && std::adjacent_find(values.begin(), values.end(),
+                                                  [](double a, double b) { return b != a + 1; }) == values.end();
+}
+
+/// Whether its numbers may be years in their order, such as 1990, 2000, 2005.
+bool lists_years(const Record* record) {
+  const std::vector<double> values = values_in(*record);
+  const auto is_year = [](double value) { return value >= 1800 && value <= 2200 && value == std::floor(value); };
+  return values.size() >= 2 && std::all_of(values.begin(), values.end(), is_year) &&
+         std::adjacent_find(values.begin(), values.end(), std::greater_equal<>()) == values.end();
+}
 
 /// The first records that are not blank, as one separator splits them.
 struct Sample {
@@ -96,7 +120,7 @@ class Survey {
       for (const Record* row : rows_) {
         const std::string_view cell = row->cells[column];
         if (!cell.empty()) used_[column] = true;
-        if (!is_missing_word(cell)) ++(is_number(cell) ? numbers : words);
+        if (!is_missing(cell)) ++(is_number(cell) ? numbers : words);
       }
       numeric_[column] = numbers > 0 && numbers >= words;
     }
@@ -110,6 +134,7 @@ class Survey {
     if (options_.header_line != 0) {
       if (!options_.header_line) first_row = find_first_row();
       header = options_.header_line ? records_.data() : find_header(first_row);
+      if (header == nullptr) first_row = find_sparse_row(first_row);
     }
     Layout layout{.separator = separator_, .names = Names(), .fields = fields_, .header_fields = fields_};
     std::vector<std::string> names;
@@ -155,21 +180,50 @@ class Survey {
     return 2 * static_cast<size_t>(filled + (record.cells[0].empty() && record.width() == 2 ? 1 : 0)) > used_count_;
   }
 
+  bool is_missing(std::string_view cell) const {
+    const auto& markers = options_.missing_markers;
+    return is_missing_word(cell) ||
+           (!is_number(cell) && std::find(markers.begin(), markers.end(), cell) != markers.end());
+  }
+
+  /// What a record has in the columns of numbers, and how many words in any column.
+  struct Fit {
+    size_t values = 0;  ///< Numbers, and the words for a missing one.
+    size_t empty = 0;
+    size_t misfits = 0;
+    size_t words = 0;
+  };
+
+  Fit fit_of(const Record& record) const {
+    Fit fit;
+    for (size_t column = 0; column < record.cells.size(); ++column) {
+      const std::string_view cell = record.cells[column];
+      const bool is_word = !is_number(cell) && !is_missing(cell);
+      fit.words += is_word ? 1 : 0;
+      if (column < fields_ && numeric_[column]) ++(is_word ? fit.misfits : cell.empty() ? fit.empty : fit.values);
+    }
+    return fit;
+  }
+
   /// The first record that looks like data, or the end.
   const Record* find_first_row() const {
     return std::to_address(std::find_if(records_.begin(), records_.end(), [&](const Record& record) {
-      size_t fitting = 0;
-      size_t words = 0;
-      for (size_t column = 0; column < record.cells.size(); ++column) {
-        const std::string_view cell = record.cells[column];
-        if (cell.empty()) continue;
-        const bool is_value = is_number(cell) || is_missing_word(cell);
-        words += is_value ? 0 : 1;
-        fitting += is_value && column < fields_ && numeric_[column] ? 1 : 0;
-      }
-      return fitting > 0 &&
-             (words == 0 || (2 * fitting >= numeric_count_ && fills_most(record) && record.cells.size() >= fields_));
+      const Fit fit = fit_of(record);
+      const size_t fitting = fit.values + (fit.misfits == 0 ? fit.empty : 0);
+      return fit.values > 0 && (fit.words == 0 || (2 * fitting >= numeric_count_ && fills_most(record) &&
+                                                   record.cells.size() >= fields_));
     }));
+  }
+
+  /// Where no header follows it, a line such as `a,1.5,,` is a row and no title. Returns `first_row` if there is none.
+  const Record* find_sparse_row(const Record* first_row) const {
+    for (const Record* record = records_.data(); record != first_row; ++record) {
+      const Fit fit = fit_of(*record);
+      if (fit.values == 0 || record->cells.size() != fields_) continue;
+      if (fit.misfits > 0) fail_ambiguous(*record);
+      return record;
+    }
+    return first_row;
   }
 
   const Record* find_header(const Record* first_row) const {
@@ -191,21 +245,18 @@ class Survey {
 
   /// For a first line such as `id,2010,2011`. Throws if it may as well be data.
   bool is_header_of_numbers(const Record& record) const {
-    std::vector<double> numbers;
-    bool has_misfit = false;
-    for (size_t column = 0; column < std::min(fields_, record.cells.size()); ++column) {
-      const std::string_view cell = record.cells[column];
-      const std::optional<Number> number = read_number(cell);
-      if (number) numbers.push_back(number->value);
-      const auto& markers = options_.missing_markers;
-      const bool is_missing = is_missing_word(cell) || std::find(markers.begin(), markers.end(), cell) != markers.end();
-      has_misfit = has_misfit || (!number && !is_missing && numeric_[column]);
-    }
-    const bool counts =
-        numbers.size() >= 2 && std::adjacent_find(numbers.begin(), numbers.end(),
-                                                  [](double a, double b) { return b != a + 1; }) == numbers.end();
-    if (counts && (has_misfit || (numbers[0] == 0 && record.cells[0].empty()))) return true;
-    if (!has_misfit && !(counts && numbers[0] == 0 && numbers.size() >= 3)) return false;
+    const std::vector<double> numbers = values_in(record);
+    const Fit fit = fit_of(record);
+    const bool counts = counts_up(&record);
+    if (counts && (fit.misfits > 0 || (numbers[0] == 0 && record.cells[0].empty()))) return true;
+    const bool counts_columns = counts && numbers[0] == 0 && numbers.size() >= 3;
+    const bool stands_out = (counts && numbers.size() < record.width() && !all_rows(counts_up)) ||
+                            (lists_years(&record) && !all_rows(lists_years));
+    if (fit.misfits > 0 || counts_columns || stands_out) fail_ambiguous(record);
+    return false;
+  }
+
+  [[noreturn]] void fail_ambiguous(const Record& record) const {
     fail<FileError>("line {}, {}, may be a header or data. Give {} for a header, or {} for none.", record.line,
                     shown(record.text), spelled(options_, "header_line", std::to_string(record.line)),
                     spelled(options_, "header_line", "0"));

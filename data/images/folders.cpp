@@ -42,15 +42,30 @@ struct Listing {
   std::vector<std::string> files;
 };
 
+[[noreturn]] void fail_to_list(std::string_view caller, const std::string& folder, const fs::filesystem_error& error) {
+  fail<FileError>("{}: '{}' cannot be listed: {}", caller, error.path1().empty() ? folder : error.path1().string(),
+                  error.code().message());
+}
+
 struct Files {
+  void add_images(const Listing& listing) {
+    for (const std::string& file : listing.files) {
+      if (has_extension(file, kOtherExtensions)) left_out.push_back(file);
+      if (has_image_extension(file)) paths.push_back(file);
+    }
+  }
+
+  void warn_of_left_out(std::string_view caller, std::string_view place) const {
+    if (left_out.empty()) return;
+    warn(fmt::format("{}: {} images are left out, such as '{}'. Only PNG and JPEG files{} are read.", caller,
+                     left_out.size(), left_out.front(), place));
+  }
+
   /// Links are followed, but no folder is entered twice.
   void add(const std::string& folder, int32_t label, std::set<std::string>& entered) {
     if (!entered.insert(fs::canonical(folder)).second) return;
     const Listing listing(folder);
-    for (const std::string& file : listing.files) {
-      if (has_extension(file, kOtherExtensions)) left_out.push_back(file);
-      if (has_extension(file, kReadExtensions)) paths.push_back(file);
-    }
+    add_images(listing);
     labels.resize(paths.size(), label);
     for (const std::string& inner : listing.folders) add(inner, label, entered);
   }
@@ -81,30 +96,38 @@ Files find_files(const std::string& folder) {
   pipeline::DistinctFiles distinct("image_dataset");
   for (const std::string& path : files.paths) files.absolute_paths.push_back(distinct.add(path));
   for (const std::string& file : top.files) {
-    if (has_extension(file, kReadExtensions)) files.left_out.push_back(file);
+    if (has_image_extension(file)) files.left_out.push_back(file);
   }
   // An empty class keeps its number, so that the classes of a training and a test folder agree.
   if (!empty_classes.empty()) {
     warn(fmt::format("image_dataset: {} of the classes have no images, such as '{}'", empty_classes.size(),
                      empty_classes.front()));
   }
-  if (!files.left_out.empty()) {
-    warn(fmt::format(
-        "image_dataset: {} images are left out, such as '{}'. Only PNG and JPEG files in a class's folder are read.",
-        files.left_out.size(), files.left_out.front()));
-  }
+  files.warn_of_left_out("image_dataset", " in a class's folder");
   return files;
 }
 
 }  // namespace
+
+bool has_image_extension(const std::string& path) { return has_extension(path, kReadExtensions); }
+
+std::vector<std::string> image_files(const std::string& folder) {
+  Files files;
+  try {
+    files.add_images(Listing(folder));
+  } catch (const fs::filesystem_error& error) {
+    fail_to_list("image_files", folder, error);
+  }
+  files.warn_of_left_out("image_files", "");
+  return std::move(files.paths);
+}
 
 ImageDataset image_dataset(const std::string& folder, const ImageOptions& options) {
   std::shared_ptr<const Files> files;
   try {
     files = std::make_shared<Files>(find_files(folder));
   } catch (const fs::filesystem_error& error) {
-    fail<FileError>("image_dataset: '{}' cannot be listed: {}", error.path1().empty() ? folder : error.path1().string(),
-                    error.code().message());
+    fail_to_list("image_dataset", folder, error);
   }
   const Shape shape = load_image(files->paths.front(), options).shape();
   const auto get = [files, options, shape](int64_t index) -> Tensors {

@@ -1,8 +1,8 @@
 // A plain mapping shows whatever is written to its file, and raises SIGBUS once the file is cut short, which is how
 // np.save begins. So the mapping holds a read lease: whoever opens the file for writing must wait until the lease is
 // given up, or for 45 s. In that time the bytes are read into private memory, which takes the mapping's place at the
-// same address. The same is done before the first write to the storage. If the copy fails or comes too late, as in a
-// process that was suspended, every later use of the storage is an error.
+// same address. The same is done before the first write to the storage. If the copy fails, or comes too late, as in
+// a process that was suspended, and the file has changed, every later use of the storage is an error.
 
 #include "data/numpy/mapping.h"
 
@@ -65,13 +65,17 @@ class Mapping {
 
  private:
   void make_private() {
-    file_->check_unchanged();
+    if (lost_lease_) file_->check_unchanged();
     const size_t bytes = file_->size();
     Pages copy = map_pages(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (copy != nullptr) {
       madvise(copy.get(), bytes, MADV_HUGEPAGE);
-      FilePart(*file_, 0).read({copy.get(), bytes});
-      file_->check_unchanged();
+      try {
+        FilePart(*file_, 0).read({copy.get(), bytes});
+      } catch (const FileError&) {
+        file_->check_unchanged();
+        throw;
+      }
     }
     if (copy == nullptr || mremap(copy.get(), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, address()) == MAP_FAILED) {
       fail<OutOfMemoryError>(
@@ -80,14 +84,18 @@ class Mapping {
           bytes >> 20U);
     }
     [[maybe_unused]] const std::byte* moved = copy.release();
+    // Giving up the lease succeeds only if it has held writers off until now. Then no byte has changed, whatever the
+    // file's time says, as after `touch`.
+    lost_lease_ = fcntl(file_->descriptor(), F_SETLEASE, F_UNLCK) != 0;
+    if (lost_lease_) file_->check_unchanged();
     is_private_ = true;
-    fcntl(file_->descriptor(), F_SETLEASE, F_UNLCK);
   }
 
   std::shared_ptr<const FileSource> file_;
   Pages pages_;
   std::string name_;
   std::mutex mutex_;
+  bool lost_lease_ = false;
   std::atomic<bool> is_private_ = false;
 };
 

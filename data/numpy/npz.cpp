@@ -1,7 +1,6 @@
 // An .npz file is a zip archive of .npy files, which are stored as they are or deflated.
 
 #include <algorithm>
-#include <mutex>
 
 #include "core/fail.h"
 #include "data/numpy/header.h"
@@ -11,9 +10,6 @@
 
 namespace trainer {
 namespace {
-
-// A file that unpacks to no more than this is read at once and closed, so that thousands need no descriptors.
-constexpr uint64_t kMostBytesAtOnce = uint64_t{16} << 20;
 
 /// The members that are arrays. An archive made by hand also has folders, notes and the resource forks of macOS.
 std::vector<zip_stat_t> list_arrays(zip_t* archive) {
@@ -33,94 +29,51 @@ std::vector<zip_stat_t> list_arrays(zip_t* archive) {
 
 }  // namespace
 
-/// Keeps the archive open until every array has been read.
-class Arrays::Members {
- public:
-  explicit Members(const std::string& path) : path_(path) {
-    try {
-      file_ = std::make_unique<numpy::FileSource>(path);
-      const std::string start = file_->read_text(numpy::kNpyMagic.size());
-      if (!numpy::is_zip(start)) numpy::fail_wrong_format(start);
-      archive_ = numpy::open_archive(path);
-      for (const zip_stat_t& place : list_arrays(archive_.get())) {
-        const std::string_view name = place.name;
-        entries_.push_back({std::string(name.substr(0, name.rfind('.'))), place, {}, {}});
+Arrays::Arrays(const std::string& path, const std::vector<std::string>* wanted) : path_(path) {
+  std::string context = fmt::format("load_npz: '{}'", path);
+  try {
+    numpy::FileSource file(path);
+    const std::string start = file.read_text(numpy::kNpyMagic.size());
+    if (!numpy::is_zip(start)) numpy::fail_wrong_format(start);
+    const numpy::Archive archive = numpy::open_archive(path);
+    for (const zip_stat_t& member : list_arrays(archive.get())) {
+      const std::string_view file_name = member.name;
+      const std::string& name = names_.emplace_back(file_name.substr(0, file_name.rfind('.')));
+      context = fmt::format("load_npz: '{}': array '{}'", path, name);
+      if (wanted != nullptr && std::find(wanted->begin(), wanted->end(), name) == wanted->end()) {
+        arrays_.emplace_back(context + " was not read. Add it to the names that load_npz is given.");
+        continue;
       }
-    } catch (Error& error) {
-      error.add_context(fmt::format("load_npz: '{}'", path));
-      throw;
+      try {
+        numpy::MemberSource source(archive.get(), member, file.size());
+        arrays_.emplace_back(numpy::read_array(source));
+        source.verify_end();
+      } catch (numpy::UnusableArray& error) {
+        error.add_context(context);
+        arrays_.emplace_back(std::string(error.what()));
+      }
     }
-    unread_ = entries_.size();
-    uint64_t bytes = 0;
-    for (const Entry& entry : entries_) bytes += std::min(entry.place.size, kMostBytesAtOnce + 1);
-    for (Entry& entry : entries_) read(entry, bytes <= kMostBytesAtOnce);
+  } catch (Error& error) {
+    error.add_context(context);
+    throw;
   }
+}
 
-  std::vector<std::string> names() const {
-    std::vector<std::string> names;
-    names.reserve(entries_.size());
-    for (const Entry& entry : entries_) names.push_back(entry.name);
-    return names;
-  }
+Arrays load_npz(const std::string& path) { return {path, nullptr}; }
 
-  Tensor get(size_t index) {
-    const std::lock_guard lock(mutex_);
-    Entry& entry = entries_[index];
-    if (!entry.tensor.defined() && entry.problem.empty()) read(entry, true);
-    if (!entry.tensor.defined()) throw FileError(entry.problem);
-    return entry.tensor;
-  }
-
- private:
-  struct Entry {
-    std::string name;
-    zip_stat_t place;
-    Tensor tensor;
-    std::string problem;  ///< Why no tensor can hold it.
-  };
-
-  /// Checks the header at least.
-  void read(Entry& entry, bool with_elements) {
-    const std::string context = fmt::format("load_npz: '{}': array '{}'", path_, entry.name);
-    try {
-      file_->check_unchanged();
-      numpy::MemberSource source(archive_.get(), entry.place, file_->size());
-      if (!with_elements) return void(numpy::read_layout(source));
-      Tensor tensor = numpy::read_array(source);
-      source.verify_end();
-      entry.tensor = std::move(tensor);
-    } catch (numpy::UnusableArray& error) {
-      error.add_context(context);
-      entry.problem = error.what();
-    } catch (Error& error) {
-      error.add_context(context);
-      throw;
-    }
-    if (--unread_ > 0) return;
-    archive_.reset();
-    file_.reset();
-  }
-
-  std::string path_;
-  std::unique_ptr<numpy::FileSource> file_;
-  numpy::Archive archive_{nullptr, zip_discard};
-  std::vector<Entry> entries_;
-  size_t unread_ = 0;
-  std::mutex mutex_;
-};
-
-Arrays load_npz(const std::string& path) {
-  Arrays arrays;
-  arrays.path_ = path;
-  arrays.members_ = std::make_shared<Arrays::Members>(path);
-  arrays.names_ = arrays.members_->names();
+Arrays load_npz(const std::string& path, const std::vector<std::string>& names) {
+  Arrays arrays(path, &names);
+  for (const std::string& name : names) arrays[name];  // Throws if it is absent or unusable.
   return arrays;
 }
 
 Tensor Arrays::operator[](std::string_view name) const {
   // An archive that was appended to can hold a name twice. The later one counts, as in NumPy.
-  const auto found = std::find(names_.rbegin(), names_.rend(), name);
-  if (found != names_.rend()) return members_->get(names_.rend() - found - 1);
+  if (const auto found = std::find(names_.rbegin(), names_.rend(), name); found != names_.rend()) {
+    const auto& array = arrays_[names_.rend() - found - 1];
+    if (const auto* problem = std::get_if<std::string>(&array)) throw FileError(*problem);
+    return std::get<Tensor>(array);
+  }
   std::string listed;
   for (const std::string& other : names_) listed += fmt::format("{}'{}'", listed.empty() ? "" : ", ", other);
   fail<FileError>("'{}' has no array named '{}'. It has {}.", path_, name, listed.empty() ? "no arrays" : listed);

@@ -1,4 +1,4 @@
-// {"columns": [{"name": "wind", "categories": ["NE", "NW"]}], "outputs": ["wind"]}
+// {"columns": [{"name": "wind", "categories": ["NE", "NW"]}], "outputs": ["wind"], "inputs": ["level", "wind"]}
 
 #include "core/fail.h"
 #include "models/config/json.h"
@@ -11,12 +11,15 @@ std::string vocabulary_json(const Vocabulary& vocabulary) {
   Config columns = Config::list();
   for (const auto& [name, categories] : vocabulary.categories)
     columns.items.push_back(Config::object().set("name", name).set("categories", encode(categories)));
-  return to_string(Config::object().set("columns", std::move(columns)).set("outputs", encode(vocabulary.outputs)));
+  Config config = Config::object().set("columns", std::move(columns)).set("outputs", encode(vocabulary.outputs));
+  if (!vocabulary.inputs.empty()) config.set("inputs", encode(vocabulary.inputs));
+  return to_string(config);
 }
 
 Vocabulary read_vocabulary(const Config& config) {
   Vocabulary vocabulary;
-  bool is_sound = config["columns"].kind == Config::Kind::List && decode(config["outputs"], vocabulary.outputs);
+  bool is_sound = config["columns"].kind == Config::Kind::List && decode(config["outputs"], vocabulary.outputs) &&
+                  (config["inputs"].is_null() || decode(config["inputs"], vocabulary.inputs));
   for (const Config& column : config["columns"].items) {
     std::string name;
     is_sound = is_sound && decode(column["name"], name) && decode(column["categories"], vocabulary.categories[name]);

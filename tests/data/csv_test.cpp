@@ -28,6 +28,24 @@ testing::AssertionResult refused(const std::string& text, const std::string& nam
   return throws<FileError>([&] { column(text, name, options); }, parts);
 }
 
+TEST(Csv, AFirstLineIsNeitherAddedNorLostInSilence) {
+  for (const std::string first : {"country,1990,1991,1992", "country,1990,2000,2005", "item,1,2,3", "a,1.5,note,,,,"}) {
+    const std::string more = first.ends_with(',') ? ",1,1,1\n" : "\n";
+    std::string text = first + "\n";
+    for (const char* row : {"b,5,3,4", "c,7,1,2", "d,2,9,4"}) text += row + more;
+    EXPECT_TRUE(refused(text, "column2", {"line 1", "may be a header or data"})) << first;
+  }
+  const std::string rows = "b,2,7,4\nc,3,1,8\nd,4,9,2\n";
+  EXPECT_EQ(column("country,1990,1991,1992\n" + rows, "1991", {.header_line = 1}), (Numbers{7, 1, 9}));
+  EXPECT_EQ(column("a,1,2\nb,3,4\nc,5,6\n", "column2"), (Numbers{1, 3, 5}));
+  EXPECT_EQ(column("Year,2024,,\nname,p,q,r\n" + rows, "p"), (Numbers{2, 3, 4}));
+  for (const std::string first : {"a,1.5,,\n", "a,1.5,?,?\n"}) {
+    EXPECT_EQ(column(first + rows, "column2", {.missing_markers = {"?"}}), (Numbers{1.5, 2, 3, 4}));
+    EXPECT_EQ(table_of(first + rows, {.missing = Missing::Drop, .missing_markers = {"?"}}).dropped_rows(), 1);
+  }
+  EXPECT_EQ(column("a,x,y,1.5,,\nb,x,y,2,7,4\nc,x,y,3,1,8\n", "column4"), (Numbers{1.5, 2, 3}));
+}
+
 TEST(Csv, FilesAsPeopleSaveThemGiveTheSameArrays) {
   for (const char* text : {
            "size,wind dir,y\n1.5,NW,-2\n20,SE,3\n0.25,NW,4\n",

@@ -52,11 +52,22 @@ TEST_F(MappedNpy, CanBeWrittenToWithoutChangingTheFile) {
   EXPECT_TRUE(same_bits(mapped_, values_));
 }
 
-TEST_F(MappedNpy, IsAnErrorIfTheFileChangedBeforeItCouldBeCopied) {
+TEST_F(MappedNpy, SurvivesTouch) {
   std::filesystem::last_write_time(path_, std::filesystem::file_time_type::clock::now() - std::chrono::hours(1));
   // This starts to break the lease, and does not wait.
   ASSERT_EQ(open(path_.c_str(), O_WRONLY | O_NONBLOCK), -1);
-  EXPECT_TRUE(throws<FileError>([&] { sum(mapped_); }, {"the file", "changed while it was in use"}));
+  EXPECT_TRUE(same_bits(mapped_, values_));
+}
+
+TEST_F(MappedNpy, IsAnErrorIfTheFileChangedBeforeItCouldBeCopied) {
+  std::filesystem::last_write_time(path_, std::filesystem::file_time_type::clock::now() - std::chrono::hours(1));
+  // The lease ends as it does when a writer has waited for too long.
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    if (std::error_code closed; std::filesystem::equivalent(entry, path_, closed))
+      fcntl(std::stoi(entry.path().filename()), F_SETLEASE, F_UNLCK);
+  }
+  for (int use = 0; use < 2; ++use)
+    EXPECT_TRUE(throws<FileError>([&] { sum(mapped_); }, {"the file", "changed while it was in use"}));
 }
 
 TEST_F(MappedNpy, IsWhatLoadNpyGivesForALargeFile) {
@@ -106,17 +117,21 @@ TEST(NpyDataset, NamesTheFileThatDoesNotFitOrChanges) {
   EXPECT_TRUE(throws<FileError>([&] { data.begin(); }, {"npy_dataset", "x.npy", "cut off"}));
 }
 
-TEST(LargeNpz, ReadsOnlyTheArraysThatAreAskedFor) {
+TEST(LargeNpz, IsReadAtOnceWholeOrByName) {
   const TemporaryFolder folder;
-  save_npz(folder / "a.npz", {{"large", zeros({17 << 20}, DType::UInt8)}, {"y", arange(3)}, {"z", arange(2)}});
+  const std::string path = folder / "a.npz";
+  save_npz(path, {{"large", zeros({17 << 20}, DType::UInt8)}, {"y", arange(3)}, {"z", arange(2)}});
   const int64_t before = memory_use().in_use;
-  const auto arrays = load_npz(folder / "a.npz");
-  std::filesystem::rename(folder / "a.npz", folder / "b.npz");
-  EXPECT_TRUE(has_values(arrays["y"], {0, 1, 2}));
+  const Arrays some = load_npz(path, {"y"});
+  EXPECT_EQ(load_npz(path, {}).names(), (std::vector<std::string>{"large", "y", "z"}));
   EXPECT_LT(memory_use().in_use - before, 1 << 20);
-  std::filesystem::resize_file(folder / "b.npz", 0);
-  EXPECT_TRUE(arrays["y"].is(arrays["y"]));
-  EXPECT_TRUE(throws<FileError>([&] { arrays["z"]; }, {"a.npz", "'z'", "changed while it was in use"}));
+  EXPECT_TRUE(throws<FileError>([&] { load_npz(path, {"y", "w"}); }, {"no array named 'w'", "'large'"}));
+  const Arrays all = load_npz(path);
+  std::filesystem::resize_file(path, 0);
+  EXPECT_TRUE(has_values(some["y"], {0, 1, 2}));
+  EXPECT_TRUE(throws<FileError>([&] { some["z"]; }, {"a.npz", "'z'", "was not read"}));
+  EXPECT_TRUE(has_values(all["z"], {0, 1}));
+  EXPECT_EQ(all["large"].dim(0), 17 << 20);
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST_F(CommandData, EveryFormatTrainsToTheSameBits) {
            "x.npy --y y.npy",
            "y.npy x.npy --x x --y y",
            "idx --x images --y labels",
-           "h5 --x g/x --y y --workers 2 --validation h5/b.h5",
+           "h5 --x g/x --y y --workers 2 --validation h5",
            "h5/a.h5 h5/b.h5 --x g/x --y y --workers 0",
        }) {
     EXPECT_TRUE(same_bits(trained("--no-shuffle --data " + data), model.weights())) << data;
@@ -105,6 +105,58 @@ TEST_F(CommandData, ForecastsFromWindowsWithTheTrainingFilesIds) {
       fails(2, "trainer predict o.keras --data later.csv --x level,wind --window 2 --out later.csv", "overwrite"));
 }
 
+TEST_F(CommandData, NoOutputReplacesAnInput) {
+  save(Sequential(Input({2}), {Dense(1)}), MeanSquaredError());
+  write("f/ids.csv", "a,b\n1,2\n");
+  write("t.csv", "a,b\n1,2\n");
+  save_npy(folder_ / "f/x.npy", x_);
+  save_npy(folder_ / "f/y.npy", y_);
+  std::filesystem::create_hard_link(folder_ / "f/y.npy", folder_ / "link");
+  std::filesystem::create_symlink("f/x.npy", folder_ / "link.json");
+  for (const std::string command : {
+           "predict m.keras --data f --x x --out f/x.npy",
+           "predict m.keras --data f/x.npy --y f/y.npy --out f/y.npy",
+           "predict m.keras --data t.csv --x a,b --ids-from f/ids.csv --out f/ids.csv",
+           "fit m.keras --data f --x x --y y --out o.keras --history link",
+           "evaluate m.keras --data f --x x --y y --profile link.json",
+       }) {
+    EXPECT_TRUE(fails(2, "trainer " + command, "would overwrite")) << command;
+  }
+  EXPECT_TRUE(same_bits({load_npy(folder_ / "f/x.npy"), load_npy(folder_ / "f/y.npy")}, {x_, y_}));
+  for (int time = 0; time < 2; ++time)
+    EXPECT_EQ(run("trainer predict m.keras --data f --x x --out f/p.npy"), 0) << errors_;
+}
+
+TEST_F(CommandData, ValidationFilesAreNotTrainedOn) {
+  save(Sequential(Input({2}), {Dense(1)}), MeanSquaredError());
+  write("runs/notes.txt", "");
+  for (const char* name : {"runs/a.h5", "runs/b.h5"}) save_hdf5(folder_ / name, {{"x", x_}, {"y", y_}});
+  std::filesystem::create_symlink("runs/b.h5", folder_ / "link.h5");
+  const std::string fit = "trainer fit m.keras --out o.keras --x x --y y --data ";
+  EXPECT_TRUE(fails(2, fit + "runs --validation link.h5", "share 1 of their files, such as link.h5"));
+  EXPECT_TRUE(fails(2, fit + "runs/a.h5 --validation runs", "share 1 of their files"));
+  EXPECT_TRUE(fails(0, fit + "runs --validation runs/a.h5 link.h5", "is the training data"));
+  ASSERT_EQ(run(fit + "runs/a.h5 --validation link.h5"), 0) << errors_;
+  EXPECT_EQ(errors_.find("is the training data"), std::string::npos);
+}
+
+TEST_F(CommandData, TheModelKeepsItsInputColumns) {
+  save(Sequential(Input({2}), {Dense(1)}), MeanSquaredError());
+  write("t.csv", "a,b,y\n1,2,0\n3,5,1\n");
+  write("later.csv", "B,y,A,c\n2,0,1,7\n5,1,3,7\n");
+  trained("--data t.csv --x a..b --y y");
+  const std::string predict = "trainer predict o.keras --data later.csv --out p.npy";
+  EXPECT_TRUE(fails(2, predict + " --x b,a", "It was trained on a, b"));
+  EXPECT_TRUE(fails(0, predict + " --x a,c", "other columns"));
+  ASSERT_EQ(run(predict), 0) << errors_;
+  EXPECT_TRUE(
+      same_bits(load_npy(folder_ / "p.npy"), load_model(folder_ / "o.keras").predict(Tensor({2, 2}, {1, 2, 3, 5}))));
+  EXPECT_EQ(run("trainer evaluate o.keras --data later.csv --y y"), 0) << errors_;
+  write("latin.csv", "a,\xB0,y\n1,2,0\n3,5,1\n");
+  trained("--data latin.csv --x column1,column2 --y y");
+  EXPECT_EQ(vocabulary_of(load_model(folder_ / "o.keras")), (Vocabulary{.outputs = {"y"}}));
+}
+
 TEST_F(CommandData, WritesClassNamesAsText) {
   const Sequential model(Input({1}), {Dense(2, {.activation = Activation::Softmax})});
   model.weights()[0].detach().assign(Tensor({1, 2}, {-200, 200}));
@@ -141,6 +193,12 @@ TEST_F(CommandData, ClassFoldersKeepTheirIds) {
   EXPECT_LT(std::stod(field(9, "val_loss")), 0.2);
   ASSERT_EQ(run("trainer predict o.keras --data test/light --out p.csv"), 0) << errors_;
   EXPECT_TRUE(read("p.csv").starts_with("file,class,class_light\ntest/light/c.png,light,0.")) << read("p.csv");
+  write("flat/a.JFIF", dark);
+  write("flat/b.jpe", light);
+  write("flat/c.webp", "");
+  ASSERT_EQ(run("trainer predict o.keras --data flat --out p.csv"), 0) << errors_;
+  EXPECT_EQ(load_csv(folder_ / "p.csv").rows(), 2);
+  EXPECT_NE(errors_.find("1 images are left out, such as 'flat/c.webp'"), std::string::npos) << errors_;
   EXPECT_TRUE(fails(1, "trainer evaluate o.keras --data odd", "'grey'"));
   EXPECT_TRUE(fails(2, "trainer fit m.keras --data train --out o.keras --epochs 0x10", "whole number"));
 }
@@ -149,7 +207,7 @@ TEST_F(CommandData, TheVocabularyIsSavedWithTheModel) {
   const Sequential model(Input({1}), {Dense(1)});
   model.save(folder_ / "m.keras");
   EXPECT_EQ(vocabulary_of(load_model(folder_ / "m.keras")), std::nullopt);
-  const Vocabulary vocabulary{{{"wind", {"NaN", "", "\"\n\u00E9"}}, {"kind", {"a"}}}, {"kind"}};
+  const Vocabulary vocabulary{{{"wind", {"NaN", "", "\"\n\u00E9"}}, {"kind", {"a"}}}, {"kind"}, {"wind", "level"}};
   set_vocabulary(model, vocabulary);
   model.save(folder_ / "m.keras");
   EXPECT_EQ(vocabulary_of(load_model(folder_ / "m.keras")), vocabulary);

@@ -39,4 +39,10 @@ struct ImageDataset : Dataset {
 /// all must have that of the first.
 ImageDataset image_dataset(const std::string& folder, const ImageOptions& options = {});
 
+/// Whether it ends in .png, .jpg, .jpeg, .jpe or .jfif, in any letter case.
+bool has_image_extension(const std::string& path);
+
+/// The PNG and JPEG files that lie directly in `folder`, sorted. It warns of images in other formats.
+std::vector<std::string> image_files(const std::string& folder);
+
 }  // namespace trainer

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "trainer/dataset.h"
@@ -11,23 +11,28 @@
 
 namespace trainer {
 
-/// The named arrays of an .npz file. A large one is read when it is first asked for. Copies share the tensors.
+/// The named arrays of an .npz file. Copies share the tensors.
 class Arrays {
  public:
-  /// Throws a FileError if the file has no such array, if the array is damaged, or if no tensor can hold it, as with
-  /// strings and objects.
+  Arrays() = default;
+
+  /// Throws a FileError if the file has no such array, if it was not read, or if no tensor can hold it, as with strings
+  /// and objects.
   Tensor operator[](std::string_view name) const;
   bool contains(std::string_view name) const;
-  /// In the file's order, with those that no tensor can hold.
+  /// In the file's order, with those that were not read and those that no tensor can hold.
   std::vector<std::string> names() const { return names_; }
 
  private:
   friend Arrays load_npz(const std::string& path);
-  class Members;
+  friend Arrays load_npz(const std::string& path, const std::vector<std::string>& names);
+  /// Reads all arrays if `wanted` is null.
+  Arrays(const std::string& path, const std::vector<std::string>* wanted);
 
   std::string path_;
   std::vector<std::string> names_;
-  std::shared_ptr<Members> members_;
+  /// For each name its tensor, or why there is none.
+  std::vector<std::variant<Tensor, std::string>> arrays_;
 };
 
 /// Reads a file of `numpy.save` into a contiguous tensor on the CPU. Values are kept exactly: float16 becomes float32;
@@ -35,8 +40,10 @@ class Arrays {
 /// is mapped instead, yet writing to the tensor never changes the file, nor writing to the file the tensor.
 Tensor load_npy(const std::string& path);
 
-/// Opens a file of `numpy.savez` or `numpy.savez_compressed`, whose arrays get the types that `load_npy` gives.
+/// Reads a file of `numpy.savez` or `numpy.savez_compressed`, whose arrays get the types that `load_npy` gives.
 Arrays load_npz(const std::string& path);
+/// Reads only the arrays `names`, which the file must have. With none, it just lists what there is.
+Arrays load_npz(const std::string& path, const std::vector<std::string>& names);
 
 /// Streams .npy files of any size. Element i holds row i of each file, as in `npy_dataset({"x.npy", "y.npy"})`.
 Dataset npy_dataset(const std::vector<std::string>& paths);

@@ -12,6 +12,8 @@ struct Vocabulary {
   std::map<std::string, std::vector<std::string>> categories = {};
   /// For each of a model's outputs, the column that it predicts, or "". It may be left empty.
   std::vector<std::string> outputs = {};
+  /// The columns that make up the model's inputs, in their order. It may be left empty.
+  std::vector<std::string> inputs = {};
 
   bool operator==(const Vocabulary&) const = default;
 };
