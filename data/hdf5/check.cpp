@@ -101,8 +101,7 @@ class Checker {
     start.take(4);
     start.need(start.number(1) == 8 && start.number(1) == 8);
     start.take(1);
-    most_symbols_ = 2 * start.number(2);
-    most_children_ = 2 * start.number(2);
+    read_node_sizes(start);
     start.take(version == 0 ? 4 : 8);
     start.need(start.number(8) == 0 && start.number(8) == kUndefined);
     if (const uint64_t end = start.number(8); end > size_)
@@ -118,10 +117,19 @@ class Checker {
 
   void check_data_object(uint64_t address) {
     is_model_ = false;
+    const std::string bytes = load(0, 20);
+    Cursor start(bytes, 0);
+    start.take(8);
+    if ((start.number(8) & 255) <= 1) read_node_sizes(start);  // The lowest byte is the version.
     check_object(address);
   }
 
  private:
+  void read_node_sizes(Cursor& start) {
+    most_symbols_ = 2 * start.number(2);
+    most_children_ = 2 * start.number(2);
+  }
+
   /// Structures do not overlap, so a budget of bytes also ends every cycle.
   std::string load(uint64_t address, uint64_t size) {
     Cursor({}, address).need(address <= size_ && size <= size_ - address && size > 0 && size <= unread_);
@@ -161,6 +169,7 @@ class Checker {
     kOldFill = 4,
     kFill = 5,
     kLink = 6,
+    kExternal = 7,
     kLayout = 8,
     kAttribute = 12,
     kContinuation = 16,
@@ -175,14 +184,15 @@ class Checker {
     }
     if (kind == kLink) check_link(message);
     if (kind == kLayout) check_layout(message);
-    if (!is_model_) return;
-    if (kind == kSpace) check_space(message);
-    if (kind == kType) check_type(message);
-    if (kind == kAttribute) check_attribute(message);
+    if (kind == kExternal) check_external_files(message);
     if (kind == kGroup) {
       const uint64_t tree = message.number(8);
       check_group(tree, load_names(message.number(8)));
     }
+    if (!is_model_) return;
+    if (kind == kSpace) check_space(message);
+    if (kind == kType) check_type(message);
+    if (kind == kAttribute) check_attribute(message);
   }
 
   /// If the library cannot read one of a group's links, it frees pointers that it never set.
@@ -196,6 +206,17 @@ class Checker {
     message.need(message.take(message.number(1U << (flags & 3))).left() > 0);
     if (type == 0) return objects_.push_back(message.number(8));
     message.need(message.take(message.number(2)).left() > 0);
+  }
+
+  /// The library reads their names as it opens the array, before it can be refused.
+  void check_external_files(Cursor message) {
+    message.take(4);
+    const uint64_t room = message.number(2);
+    const uint64_t count = message.number(2);
+    const std::string names = load_names(message.number(8));
+    message.need(count <= room);
+    for (uint64_t i = 0; i < count; ++i)
+      message.need(names.find('\0', message.take(24).number(8)) != std::string::npos);
   }
 
   void check_layout(Cursor message) const {
@@ -315,8 +336,8 @@ class Checker {
   uint64_t size_;
   uint64_t unread_;
   bool is_model_ = true;
-  uint64_t most_symbols_ = 0;
-  uint64_t most_children_ = 0;
+  uint64_t most_symbols_ = UINT64_MAX;
+  uint64_t most_children_ = UINT64_MAX;
   std::vector<uint64_t> objects_;
   std::set<uint64_t> seen_;
   std::map<uint64_t, std::map<uint64_t, uint64_t>> heaps_;

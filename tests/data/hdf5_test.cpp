@@ -104,6 +104,17 @@ TEST(Hdf5, AGroupWithDamagedLinksIsRefused) {
   }
 }
 
+TEST(Hdf5, AHeapOfNamesCannotClaimMoreThanItsFile) {
+  const std::string whole = bytes_of(TRAINER_SOURCE_DIR "/tests/models/fixtures/files/external.weights.h5");
+  for (const size_t heap : {whole.find("HEAP"), whole.rfind("HEAP")}) {  // The root's, and that of an array's files.
+    std::string bytes = whole;
+    bytes[heap + 13] = 1;
+    const ScratchFile file(bytes);
+    EXPECT_TRUE(throws<FileError>([&] { hdf5_names(file.path()); }, {"damaged near byte"})) << heap;
+    EXPECT_TRUE(throws<FileError>([&] { hdf5::check_structure(file.path()); }, {"damaged near byte"})) << heap;
+  }
+}
+
 TEST(Hdf5, AFolderNeedsLikeFilesThatStayAsTheyAre) {
   const TemporaryFolder folder;
   EXPECT_TRUE(refuses(folder.path(), "x", "no .h5"));
