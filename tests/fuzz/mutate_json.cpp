@@ -30,7 +30,7 @@ std::string mutate_json(std::string_view text, std::minstd_rand& random) {
   list_places(root, places);
   if (places.empty()) return "";
   const Place place = places[random() % places.size()];
-  Config other = places[random() % places.size()].value();
+  const Config other = places[random() % places.size()].value();
   std::vector<Config>& items = place.parent->items;
   std::vector<std::string>& keys = place.parent->keys;
   const auto change = random() % 8;
@@ -41,7 +41,7 @@ std::string mutate_json(std::string_view text, std::minstd_rand& random) {
     items.push_back(Config(place.value()));
     if (!keys.empty()) keys.push_back(keys[random() % keys.size()]);
   } else {
-    place.value() = change < 4 ? std::move(other) : odd.items[random() % odd.items.size()];
+    place.value() = change < 4 ? other : odd.items[random() % odd.items.size()];
   }
   return to_string(root);
 }
