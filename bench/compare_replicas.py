@@ -39,7 +39,9 @@ def main() -> None:
         ddp = json.loads(output(args.root / "torch/bin/python", HERE / "peers/ddp.py", workload).splitlines()[-1])
         cells = [milliseconds(one), milliseconds(two), f"{one / two:.2f}", milliseconds(processes)]
         cells += [milliseconds(ddp["ms_per_step"]), f"{ddp['ms_per_step'] / two:.2f}"]
-        print_row([f"`{workload}`", *cells, milliseconds(default), milliseconds(invariant), f"{invariant / default:.2f}"])
+        print_row(
+            [f"`{workload}`", *cells, milliseconds(default), milliseconds(invariant), f"{invariant / default:.2f}"]
+        )
 
 
 if __name__ == "__main__":
