@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <thread>
 #include <tuple>
@@ -10,8 +9,7 @@
 namespace trainer {
 
 struct SharedArena::Pool {
-  std::optional<std::thread::id> owner;  // None for that of one claim.
-  std::mutex mutex;                      // A plan may end in any thread.
+  std::mutex mutex;  // A plan may run or end in any thread.
   std::multiset<int64_t> claims;
   std::shared_ptr<Storage> block;
 };
@@ -31,10 +29,7 @@ std::shared_ptr<SharedArena::Pool> SharedArena::own_pool(Device device) {
   std::erase_if(pools->of, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Pool>& known = pools->of[{std::this_thread::get_id(), device.kind, device.index}];
   std::shared_ptr<Pool> pool = known.lock();
-  if (pool == nullptr) {
-    known = pool = std::make_shared<Pool>();
-    pool->owner = std::this_thread::get_id();
-  }
+  if (pool == nullptr) known = pool = std::make_shared<Pool>();
   return pool;
 }
 
@@ -56,8 +51,12 @@ void SharedArena::leave() noexcept {
 }
 
 std::shared_ptr<Storage> SharedArena::memory() {
-  if (pool_->owner && *pool_->owner != std::this_thread::get_id()) join(std::make_shared<Pool>());
-  const std::lock_guard lock(pool_->mutex);
+  std::unique_lock lock(pool_->mutex);
+  if (pool_->block.use_count() > 1) {  // Another thread is running a plan in it.
+    lock.unlock();
+    join(std::make_shared<Pool>());
+    lock = std::unique_lock(pool_->mutex);
+  }
   if (pool_->block == nullptr || pool_->block->bytes() < bytes_) {
     pool_->block = nullptr;  // First, so that the two are never held together.
     auto larger = std::make_shared<Storage>(device_, bytes_);

@@ -7,7 +7,7 @@
 namespace trainer {
 
 /// A plan's claim on scratch memory. The plans of one thread never run at once, so on each device they share one block,
-/// as large as the largest of them needs. A claim that another thread uses gets a block of its own.
+/// as large as the largest of them needs. A claim that finds another thread in the block gets one of its own.
 class SharedArena {
  public:
   SharedArena(Device device, int64_t bytes);

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <csignal>
+#include <filesystem>
 #include <iostream>
 
 #include "core/warning.h"
@@ -162,7 +163,9 @@ TEST(Mpi, AnUncaughtExceptionEndsAll) {
 
 TEST(Mpi, LeavesMpiToAProgramThatStartsIt) {
   if (!is_one_of_processes(2)) return;
-  void* mpi = dlopen("libtrainer_mpi.so", RTLD_NOW | RTLD_GLOBAL);
+  // By its path, since under AddressSanitizer dlopen ignores the program's own search path.
+  const std::filesystem::path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  void* mpi = dlopen((programs / "../lib/libtrainer_mpi.so").c_str(), RTLD_NOW | RTLD_GLOBAL);
   ASSERT_NE(mpi, nullptr) << dlerror();
   ASSERT_EQ(reinterpret_cast<int (*)(int*, char***)>(dlsym(mpi, "MPI_Init"))(nullptr, nullptr), 0);
   const Replicas replicas = spread({2, 1});
