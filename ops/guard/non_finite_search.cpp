@@ -31,7 +31,7 @@ NonFiniteSearch::NonFiniteSearch(TensorList batch) {
 }
 
 void NonFiniteSearch::add(const Tensor& tensor, Source source) {
-  sources_.try_emplace(tensor.state().storage, std::move(source));
+  if (!sources_.contains(tensor.state().storage)) sources_[tensor.state().storage] = std::move(source);
 }
 
 void NonFiniteSearch::before(const Operation& operation, TensorList inputs) {

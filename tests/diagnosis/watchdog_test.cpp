@@ -20,7 +20,7 @@ using std::this_thread::sleep_for;
 
 Model small_model() {
   set_seed(1);
-  const Sequential model(Input({2}), {Dense(1)});
+  Sequential model(Input({2}), {Dense(1)});
   model.compile({.optimizer = Adam(), .loss = MeanSquaredError()});
   return model;
 }

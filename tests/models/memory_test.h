@@ -40,7 +40,7 @@ class Plain : public LayerDefinition {
 /// It has draws and running statistics. The same each time.
 inline Model noisy_model(int64_t units, const Optimizer& optimizer = Adam(), bool eagerly = false) {
   set_seed(5);
-  const Sequential model(Input({6}), {Dense(units), BatchNormalization(), Dropout(0.3), Dense(units), Dense(1)});
+  Sequential model(Input({6}), {Dense(units), BatchNormalization(), Dropout(0.3), Dense(units), Dense(1)});
   model.compile(
       {.optimizer = optimizer, .loss = MeanSquaredError(), .metrics = {MeanAbsoluteError()}, .run_eagerly = eagerly});
   return model;
