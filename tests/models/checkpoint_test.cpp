@@ -271,6 +271,9 @@ TEST_F(Checkpoints, ASecondSignalOrOneThatWasNotAskedForEndsTheProcess) {
   SmallRun own = run();
   own.options.callbacks = {std::make_shared<AtStep>(1, [] { std::raise(SIGTERM); })};
   EXPECT_EXIT(own.fit(), testing::KilledBySignal(SIGTERM), "");
+#if defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "Under ThreadSanitizer a forked child's two signals do not arrive apart.";
+#endif
   own.options.checkpoint.save_on_signal = true;
   own.options.callbacks.push_back(std::make_shared<AtStep>(1, [] {
     std::this_thread::sleep_for(std::chrono::milliseconds(250));
