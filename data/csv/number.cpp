@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <string>
 
 namespace trainer::csv {
@@ -21,6 +22,33 @@ size_t leading_digits(std::string_view text) {
   return count;
 }
 
+/// A float64 as programs print it in full, from the digits before its mark and the text after it, in a cell of 16
+/// characters or more. It takes no branch on the count of digits, which is a matter of chance. False if it cannot tell.
+bool read_long_number(std::string_view whole, std::string_view decimals, double& value) {
+  static constexpr auto kPowers = [] {
+    std::array<uint64_t, 20> powers{1};
+    for (size_t i = 1; i < powers.size(); ++i) powers[i] = 10 * powers[i - 1];
+    return powers;
+  }();
+  if (std::numeric_limits<long double>::digits != 64 || decimals.size() < 9 || whole.size() + decimals.size() > 19)
+    return false;
+  const char* end = decimals.data() + decimals.size();
+  const size_t in_middle = std::min<size_t>(decimals.size() - 8, 8);
+  const size_t in_front = decimals.size() - 8 - in_middle;
+  const uint64_t front = (eight_bytes(decimals.data()) ^ each_byte('0')) << 8U << (56 - 8 * in_front);
+  const uint64_t middle = (eight_bytes(end - 16) ^ each_byte('0')) & ~uint64_t{0} << (64 - 8 * in_middle);
+  const uint64_t back = eight_bytes(end - 8) ^ each_byte('0');
+  if ((non_digits(front) | non_digits(middle) | non_digits(back)) != 0) return false;
+  uint64_t digits = 0;
+  for (const char digit : whole) digits = 10 * digits + (digit - '0');
+  digits = digits * kPowers[decimals.size()] + value_of_digits(front) * kPowers[16] +
+           value_of_digits(middle) * kPowers[8] + value_of_digits(back);
+  // Both are exact with 64 bits. Rounding their quotient again is right unless it lies halfway between two doubles.
+  const long double quotient = static_cast<long double>(digits) / static_cast<long double>(kPowers[decimals.size()]);
+  value = static_cast<double>(quotient);
+  return (eight_bytes(reinterpret_cast<const char*>(&quotient)) & 0x7FFU) != 0x400;
+}
+
 [[gnu::flatten]] bool read_plain(std::string_view cell, const NumberFormat& format, Number& number) {
   const char* end = cell.data() + cell.size();
   // The sign is taken apart from the rest, and with no branch, as it is often a matter of chance.
@@ -34,7 +62,10 @@ size_t leading_digits(std::string_view text) {
   double value = NAN;
   const fast_float::parse_options options(fast_float::chars_format::general,
                                           format.decimal.value_or(has_comma ? ',' : '.'));
-  if (fast_float::from_chars_advanced(first, end, value, options).ptr != end || !std::isfinite(value)) return false;
+  const bool is_read = cell.size() >= 16 && has_mark && *place == options.decimal_point &&
+                       read_long_number({first, place}, {place + 1, end}, value);
+  if (!is_read && (fast_float::from_chars_advanced(first, end, value, options).ptr != end || !std::isfinite(value)))
+    return false;
   const bool has_three = end - place == 4 && leading_digits({place + 1, end}) == 3;
   number.value = with_sign(value, negative);
   number.mark = has_mark && !format.decimal ? mark_of(*place, digits, *first == '0', has_three ? 3 : 0) : Mark::None;

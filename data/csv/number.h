@@ -23,6 +23,17 @@ inline double with_sign(double magnitude, uint64_t negative) {
   return std::bit_cast<double>(std::bit_cast<uint64_t>(magnitude) | negative << 63U);
 }
 
+// These take eight characters from which '0' was subtracted bit by bit, the first in the lowest byte.
+
+/// The top bit of each that is no digit.
+inline uint64_t non_digits(uint64_t digits) { return ((digits + each_byte(0x76)) | digits) & each_byte('\x80'); }
+
+inline uint32_t value_of_digits(uint64_t digits) {
+  digits = (digits * 10 + (digits >> 8U)) & 0x00FF00FF00FF00FF;
+  digits = (digits * 100 + (digits >> 16U)) & 0x0000FFFF0000FFFF;
+  return static_cast<uint32_t>(digits * 10000 + (digits >> 32U));
+}
+
 struct Number {
   double value;
   Mark mark;
@@ -48,10 +59,10 @@ inline std::optional<Number> read_number(std::string_view cell, const NumberForm
   const auto negative = static_cast<uint64_t>(*cell.data() == '-');
   const size_t size = cell.size() - negative;
   if (size - 1 > 7) return false;
-  // The digits' values, with zeros before them. What is not a digit has its top bit in `others`.
+  // The digits' values, with zeros before them.
   const uint64_t front = eight_bytes(cell.data() + negative) ^ each_byte('0');
   uint64_t digits = front << (64 - 8 * size);
-  const uint64_t others = ((digits + each_byte(0x76)) | digits) & each_byte('\x80');
+  const uint64_t others = non_digits(digits);
   size_t decimals = 0;
   number.mark = Mark::None;
   if (others != 0) {
@@ -64,10 +75,8 @@ inline std::optional<Number> read_number(std::string_view cell, const NumberForm
     digits = (digits & before) << 8U | (digits & ~before << 8U);
     if (!format.decimal) number.mark = mark_of(mark, size - 1 - decimals, (front & 0xFF) == 0, decimals);
   }
-  digits = (digits * 10 + (digits >> 8U)) & 0x00FF00FF00FF00FF;
-  digits = (digits * 100 + (digits >> 16U)) & 0x0000FFFF0000FFFF;
   // Both are exact, so their quotient is rounded correctly.
-  const double value = static_cast<uint32_t>(digits * 10000 + (digits >> 32U)) / kPowers[decimals];
+  const double value = value_of_digits(digits) / kPowers[decimals];
   number.value = with_sign(value, negative);
   return true;
 }
