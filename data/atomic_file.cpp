@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -11,10 +12,13 @@
 #include <memory>
 #include <system_error>
 
+#include "core/activity.h"
 #include "core/fail.h"
 
 namespace trainer {
 namespace {
+
+constexpr const char* kWriting = "writing '{0}'";
 
 void check(bool succeeded) {
   if (!succeeded) fail<FileError>("the file cannot be written: {}", std::generic_category().message(errno));
@@ -40,6 +44,7 @@ std::string folder_of(const std::string& path) {
 }  // namespace
 
 AtomicFile::AtomicFile(const std::string& path) : path_(path) {
+  const Activity activity(kWriting, path);
   // A symbolic link stays, and the file that it points to is replaced.
   if (const std::unique_ptr<char, decltype(&free)> real(realpath(path.c_str(), nullptr), free); real != nullptr)
     path_ = real.get();
@@ -65,16 +70,20 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::append(std::span<const std::byte> bytes) const {
+  constexpr size_t kPiece = size_t{16} << 20;  // Each is progress.
+  const Activity activity(kWriting, path_);
   const Descriptor file(temporary_, O_WRONLY | O_APPEND);
   check(file.number >= 0);
   while (!bytes.empty()) {
-    const int64_t count = TEMP_FAILURE_RETRY(write(file.number, bytes.data(), bytes.size()));
+    const int64_t count = TEMP_FAILURE_RETRY(write(file.number, bytes.data(), std::min(bytes.size(), kPiece)));
     check(count > 0);
+    note_progress();
     bytes = bytes.subspan(count);
   }
 }
 
 void AtomicFile::commit() {
+  const Activity activity(kWriting, path_);
   const Descriptor file(temporary_, O_WRONLY);
   check(file.number >= 0 && fsync(file.number) == 0 && rename(temporary_.c_str(), path_.c_str()) == 0);
   temporary_.clear();

@@ -91,9 +91,8 @@ void check_same_weights(const std::set<uint64_t>& weights, Seconds time_limit) {
       found.rank);
 }
 
-void on_rank_0(std::string_view purpose, FunctionRef<void()> action) {
+void on_rank_0(std::string_view purpose, Seconds time_limit, FunctionRef<void()> action) {
   if (process_count() == 1) return action();
-  const Seconds time_limit = default_time_limit();
   try {
     processes::share(purpose, {}, time_limit);  // Nobody is still reading what it replaces.
     if (process_rank() == 0) action();

@@ -34,6 +34,6 @@ void check_same_batch(TensorList batch, Seconds time_limit);
 void check_same_weights(const std::set<uint64_t>& weights, Seconds time_limit);
 
 /// Runs `action` in rank 0 alone. The others wait until it is done, and throw if it did.
-void on_rank_0(std::string_view purpose, FunctionRef<void()> action);
+void on_rank_0(std::string_view purpose, Seconds time_limit, FunctionRef<void()> action);
 
 }  // namespace trainer

@@ -39,6 +39,7 @@ trainer_add_tests(data)
 trainer_add_tests(models PkgConfig::zip)
 trainer_add_tests(replicas)
 trainer_add_tests(diagnosis nlohmann_json::nlohmann_json)
+set_source_files_properties(diagnosis/watchdog_test.cpp PROPERTIES COMPILE_OPTIONS "${hdf5_options}")
 trainer_add_tests(keras)
 
 if(TRAINER_EXAMPLES AND TRAINER_CLI)

@@ -2,14 +2,32 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
+
+#include "core/activity.h"
 #include "core/fail.h"
+#include "core/watchdog.h"
 
 namespace trainer::hdf5 {
 namespace {
 
-std::recursive_mutex& library_mutex() {
-  static auto* const instance = new std::recursive_mutex;
-  return *instance;
+std::atomic<uint64_t> turns = 0;
+
+std::unique_lock<std::recursive_timed_mutex> lock_library() {
+  static auto* const mutex = new std::recursive_timed_mutex;
+  std::unique_lock lock(*mutex, std::try_to_lock);
+  if (!lock) {
+    const Wait wait("waiting for HDF5");
+    Deadline deadline = deadline_after(default_time_limit());
+    for (uint64_t seen = turns; !lock.try_lock_until(std::chrono::system_clock::now() + AwakeClock::kLongestSleep);) {
+      if (const uint64_t now = turns; std::exchange(seen, now) != now) deadline = deadline_after(default_time_limit());
+      if (AwakeClock::now() < deadline) continue;
+      throw Stalled<FileError>(with_threads(
+          "another thread is stuck in the HDF5 library. Weights can be saved without it, as .safetensors."));
+    }
+  }
+  ++turns;
+  return lock;
 }
 
 void* library = nullptr;
@@ -35,7 +53,7 @@ void* find_symbol(const char* name) {
   return symbol;
 }
 
-Scope::Scope(const char* problem) : lock_(library_mutex()), outer_problem_(std::exchange(current_problem, problem)) {
+Scope::Scope(const char* problem) : lock_(lock_library()), outer_problem_(std::exchange(current_problem, problem)) {
   if (library == nullptr) open_library();
   TRAINER_HDF5(H5Eget_auto2)(H5E_DEFAULT, &printer_, &printer_data_);
   TRAINER_HDF5(H5Eset_auto2)(H5E_DEFAULT, nullptr, nullptr);
@@ -44,6 +62,15 @@ Scope::Scope(const char* problem) : lock_(library_mutex()), outer_problem_(std::
 Scope::~Scope() {
   current_problem = outer_problem_;
   TRAINER_HDF5(H5Eset_auto2)(H5E_DEFAULT, printer_, printer_data_);
+}
+
+void close_if_possible(hid_t id) noexcept {
+  try {
+    const Scope scope;
+    const Handle closed(id);
+  } catch (const Error&) {
+    // The wait that met the stall has reported it.
+  }
 }
 
 void fail_with_cause() {

@@ -16,7 +16,8 @@ namespace trainer::hdf5 {
 inline constexpr unsigned kReadOnly = 0;
 inline constexpr unsigned kTruncate = 2;
 
-/// Holds the library for this thread, and keeps it from printing. Scopes may nest.
+/// Holds the library for this thread, and keeps it from printing. Scopes may nest. Throws a StallError if another
+/// thread keeps it beyond the time limit.
 class Scope {
  public:
   /// `problem` is what a failed call is taken to mean.
@@ -26,11 +27,14 @@ class Scope {
   Scope& operator=(const Scope&) = delete;
 
  private:
-  std::unique_lock<std::recursive_mutex> lock_;
+  std::unique_lock<std::recursive_timed_mutex> lock_;
   const char* outer_problem_;
   H5E_auto2_t printer_ = nullptr;
   void* printer_data_ = nullptr;
 };
+
+/// Closes an identifier, outside any Scope. It stays open if another thread is stuck in the library.
+void close_if_possible(hid_t id) noexcept;
 
 void* find_symbol(const char* name);
 
@@ -62,6 +66,7 @@ class Handle {
   }
 
   operator hid_t() const { return id_; }
+  hid_t release() { return std::exchange(id_, -1); }
 
  private:
   hid_t id_;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <list>
 
+#include "core/activity.h"
 #include "core/fail.h"
 #include "core/tensor_state.h"
 #include "data/hdf5/types.h"
@@ -31,8 +32,7 @@ class OpenDatasets {
  public:
   OpenDatasets() = default;
   ~OpenDatasets() {
-    const Scope scope;
-    open_.clear();
+    for (auto& [id, handle] : open_) close_if_possible(handle.release());
   }
   OpenDatasets(const OpenDatasets&) = delete;
   OpenDatasets& operator=(const OpenDatasets&) = delete;
@@ -225,6 +225,7 @@ class ChunkReader {
 }  // namespace
 
 void RowReader::read_records(const Array& array, int64_t first, int64_t count, std::byte* records) {
+  const Activity activity("reading '{0}' at row {1}", array.file.path, first);
   check_unchanged(array.file);
   if (array.reader == Array::Reader::Contiguous) {
     const numpy::FileSource file(array.file.path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "core/activity.h"
 #include "core/fail.h"
 
 namespace trainer::numpy {
@@ -37,6 +38,7 @@ struct Feed {
   zip_int64_t read(std::span<std::byte> bytes) {
     try {
       source->read(bytes);
+      note_progress();
       return std::ssize(bytes);
     } catch (...) {
       error = std::current_exception();
@@ -92,6 +94,7 @@ int64_t MemberSource::read_some(std::span<std::byte> bytes) {
 void write_archive(const std::string& path, const std::vector<NewMember>& members, bool compressed) {
   constexpr uint32_t kLevel = 6;        // NumPy's. libzip's own, 9, takes several times as long for little gain.
   constexpr uint16_t kFirstDay = 0x21;  // The first that the format knows.
+  const Activity activity("writing '{0}'", path);
   std::vector<Feed> feeds;
   feeds.reserve(members.size());
   Archive zip(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);

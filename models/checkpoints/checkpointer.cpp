@@ -4,6 +4,7 @@
 #include <csignal>
 #include <sstream>
 
+#include "core/device_wait.h"
 #include "core/fail.h"
 #include "core/warning.h"
 #include "dist/agreement.h"
@@ -16,15 +17,12 @@ namespace trainer {
 namespace {
 
 constexpr std::chrono::seconds kLeastInterval(10);
+constexpr std::chrono::minutes kMostInterval(30);  // One slow save must not end the saving.
 constexpr int kIntervalInSaves = 100;
 
 // Reading the clock, or asking the other processes, after every step would slow small models.
 constexpr std::chrono::milliseconds kPollInterval(20);
 constexpr int64_t kMostStepsBetweenPolls = 64;
-
-std::vector<std::string> share(std::string_view purpose, std::string_view mine) {
-  return processes::share(purpose, mine, default_time_limit());
-}
 
 }  // namespace
 
@@ -43,13 +41,14 @@ void Checkpointer::Origin::keep_state(KeptState state) {
   state("checksum", checksum);
 }
 
-bool Checkpointer::start(const ModelState& model, std::string description, std::function<void(KeptState)> keep) {
+bool Checkpointer::start(const ModelState& model, std::string description, bool is_retry,
+                         std::function<void(KeptState)> keep) {
   model_ = &model;
   keep_ = std::move(keep);
   origin_ = {std::move(description), model.settings(), model.checksum()};
   due_at_ = Clock::now() + kLeastInterval;
   try {
-    if (fetch_latest() && resume()) return true;
+    if (fetch_latest() && resume(is_retry)) return true;
   } catch (Error& error) {
     if (!found_path_.empty()) error.add_context(fmt::format("cannot resume from '{}'", found_path_));
     throw;
@@ -60,19 +59,29 @@ bool Checkpointer::start(const ModelState& model, std::string description, std::
   return false;
 }
 
+std::vector<std::string> Checkpointer::share(std::string_view purpose, std::string_view mine) const {
+  return processes::share(purpose, mine, spread_.time_limit());
+}
+
+void Checkpointer::forget_file() {
+  found_ = {};
+  std::string().swap(found_bytes_);
+}
+
 bool Checkpointer::fetch_latest() {
   CheckpointFolder::Found file = (folder_ ? folder_->latest() : std::nullopt).value_or(CheckpointFolder::Found());
   std::istringstream news(share("the search for a checkpoint", fmt::format("{} {}", file.bytes.size(), file.path))[0]);
   size_t size = 0;
   std::getline((news >> size).ignore(), found_path_, '\0');
   if (size == 0) return false;
-  file.bytes.resize(size);
-  processes::broadcast("a checkpoint", std::as_writable_bytes(std::span(file.bytes)), default_time_limit());
-  found_ = decode_checkpoint(file.bytes);
+  found_bytes_ = std::move(file.bytes);
+  found_bytes_.resize(size);
+  processes::broadcast("a checkpoint", std::as_writable_bytes(std::span(found_bytes_)), spread_.time_limit());
+  found_ = decode_checkpoint(found_bytes_);
   return true;
 }
 
-bool Checkpointer::resume() {
+bool Checkpointer::resume(bool is_retry) {
   KeptState saved(found_, "trainer/");
   Origin first;
   std::string latest_settings;
@@ -82,7 +91,7 @@ bool Checkpointer::resume() {
   saved("steps", steps);
 
   std::string difference = first_difference(first.description, origin_.description);
-  if (difference.empty() && origin_.settings != latest_settings)
+  if (difference.empty() && !is_retry && origin_.settings != latest_settings)
     difference = first_difference(first.settings, origin_.settings);
   if (steps == 0 && (!difference.empty() || first.checksum != origin_.checksum)) return false;
   if (!difference.empty()) {
@@ -91,7 +100,7 @@ bool Checkpointer::resume() {
   }
 
   read_again();
-  if (origin_.checksum != first.checksum && origin_.checksum != model_->checksum()) {
+  if (!is_retry && origin_.checksum != first.checksum && origin_.checksum != model_->checksum()) {
     warn(
         fmt::format("'{}' is of a run that began with other weights or another seed. This one goes on with that run's.",
                     found_path_));
@@ -132,7 +141,7 @@ void Checkpointer::poll() {
 
 void Checkpointer::save() {
   spread_.compare_weights();
-  model_->wait_for_device();
+  wait_for_device();
   const Clock::time_point began = Clock::now();
   if (folder_) {
     StateArrays arrays;
@@ -146,7 +155,7 @@ void Checkpointer::save() {
   }
   share("the end of a checkpoint", {});
   const Clock::time_point now = Clock::now();
-  due_at_ = now + std::max<Clock::duration>(kLeastInterval, kIntervalInSaves * (now - began));
+  due_at_ = now + std::clamp<Clock::duration>(kIntervalInSaves * (now - began), kLeastInterval, kMostInterval);
   is_overdue_ = false;
 }
 

@@ -18,11 +18,12 @@ class Checkpointer {
   Checkpointer(const CheckpointOptions& options, const Spread& spread);
 
   /// Reads the latest checkpoint through `keep` and returns true, or saves a first one. `description` is as in
-  /// description.h. Throws a FileError if the checkpoint is of another run.
-  bool start(const ModelState& model, std::string description, std::function<void(KeptState)> keep);
+  /// description.h. Throws a FileError if the checkpoint is of another run. With `is_retry` the model is as a
+  /// failed call with this folder left it, and so may be ahead of every checkpoint.
+  bool start(const ModelState& model, std::string description, bool is_retry, std::function<void(KeptState)> keep);
   /// Until `forget_file`, the same checkpoint can be read once more.
   void read_again();
-  void forget_file() { found_ = {}; }
+  void forget_file();
   /// That of the checkpoint which was read.
   const std::string& path() const { return found_path_; }
 
@@ -46,9 +47,10 @@ class Checkpointer {
     void keep_state(KeptState state);
   };
 
+  std::vector<std::string> share(std::string_view purpose, std::string_view mine) const;
   bool fetch_latest();
   /// False if nothing is lost by starting afresh.
-  bool resume();
+  bool resume(bool is_retry);
   /// Learns of signals, and of the time.
   void poll();
 
@@ -60,7 +62,8 @@ class Checkpointer {
   const ModelState* model_ = nullptr;
   std::function<void(KeptState)> keep_;
   Origin origin_;
-  StateArrays found_;
+  std::string found_bytes_;
+  StateArrays found_;  // Views of those.
   std::string found_path_;
 
   int64_t steps_ = 0;  // Of all epochs.

@@ -40,25 +40,22 @@ void write_checkpoint(const std::string& path, const StateArrays& state) {
     file.append(bytes);
   };
   append(std::as_bytes(std::span(header)));
-  for (const NamedTensor& array : arrays) append(HostBytes(array.tensor).bytes());
+  for (const NamedTensor& array : arrays) append(HostCopy(array.tensor).bytes);
   const uint64_t sum = XXH3_64bits_digest(&hash);
   file.append(std::as_bytes(std::span(&sum, 1)));
   file.commit();
 }
 
-std::string verified_checkpoint(const std::string& path) {
-  std::string text = numpy::FileSource(path).read_text(INT64_MAX);
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+void verify_checkpoint(std::string_view file) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(file));
   uint64_t sum = 0;
   if (bytes.size() > kChecksumBytes) std::memcpy(&sum, bytes.last(kChecksumBytes).data(), kChecksumBytes);
   if (bytes.size() <= kChecksumBytes || sum != checksum(bytes.first(bytes.size() - kChecksumBytes)))
     fail<FileError>("it is cut off or altered: its checksum does not match");
-  return text;
 }
 
-StateArrays decode_checkpoint(std::string_view bytes) {
-  numpy::TextSource source(bytes);
-  Safetensors file = read_safetensors(source);
+StateArrays decode_checkpoint(std::span<char> bytes) {
+  Safetensors file = view_safetensors(bytes);
   if (!is_checkpoint(file.metadata)) fail<FileError>("it is not a checkpoint");
   if (file.metadata["version"] != kVersion) {
     fail<FileError>("its format has the version {}, but this library reads {}. Resume with the release that wrote it.",

@@ -11,11 +11,12 @@ namespace trainer {
 /// The file appears only once it is whole and on the disk.
 void write_checkpoint(const std::string& path, const StateArrays& state);
 
-/// The file's bytes. Throws a FileError if they are not those that were written, whatever the format's version.
-std::string verified_checkpoint(const std::string& path);
+/// Throws a FileError if a file's bytes are not those that were written, whatever the format's version.
+void verify_checkpoint(std::string_view file);
 
-/// Throws a FileError for another format or a later version.
-StateArrays decode_checkpoint(std::string_view bytes);
+/// Throws a FileError for another format or a later version. The arrays view `bytes`, and take none of the memory
+/// under a limit.
+StateArrays decode_checkpoint(std::span<char> bytes);
 
 /// By a safetensors file's metadata.
 bool is_checkpoint(const Config& metadata);

@@ -10,6 +10,7 @@
 
 #include "core/fail.h"
 #include "core/warning.h"
+#include "data/numpy/source.h"
 #include "models/checkpoints/file.h"
 
 namespace trainer {
@@ -42,6 +43,15 @@ std::vector<fs::path> files_in(const std::string& folder) {
     files.push_back(entry->path());
   check(error, folder);
   return files;
+}
+
+/// A file that cannot be read just now may be whole, so it is not passed over.
+std::string content_of(const std::string& path) {
+  try {
+    return numpy::FileSource(path).read_text(INT64_MAX);
+  } catch (const FileError& error) {
+    fail<FileError>("the checkpoint '{}': {}. To go on from an earlier one, move it away.", path, error.what());
+  }
 }
 
 }  // namespace
@@ -83,8 +93,9 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::latest() const {
   const std::map<int64_t, std::string> all = list();
   std::vector<std::pair<std::string, std::string>> damaged;  // With the reason.
   for (auto entry = all.rbegin(); entry != all.rend(); ++entry) {
+    Found found{entry->second, content_of(entry->second)};
     try {
-      Found found{entry->second, verified_checkpoint(entry->second)};
+      verify_checkpoint(found.bytes);
       for (const auto& [path, reason] : damaged) {
         warn(fmt::format("the checkpoint '{}' is set aside, and an earlier one is used: {}", path, reason));
         std::rename(path.c_str(), (path + ".damaged").c_str());

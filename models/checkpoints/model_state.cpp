@@ -106,7 +106,9 @@ void ModelState::keep_loose_streams(KeptState state) const {
   }
   state("drawn", drawn);
   for (const LooseStream& loose : loose_) {
-    if (drawn.find(loose.name + " ") != std::string::npos) state(loose.name, loose.stream);
+    if (drawn.find(loose.name + " ") == std::string::npos) continue;
+    state(loose.name, loose.stream);
+    if (state.reading()) loose.first_draw = -1;
   }
 }
 
@@ -121,7 +123,7 @@ std::string ModelState::settings() const {
 
 int64_t ModelState::checksum() const {
   std::vector<uint64_t> sums{static_cast<uint64_t>(key_of(shuffles_))};
-  for (const Tensor& weight : layout_.weights()) sums.push_back(trainer::checksum(HostBytes(weight).bytes()));
+  for (const Tensor& weight : layout_.weights()) sums.push_back(trainer::checksum(HostCopy(weight).bytes));
   return static_cast<int64_t>(trainer::checksum(std::as_bytes(std::span(sums))));
 }
 

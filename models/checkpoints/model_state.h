@@ -17,15 +17,13 @@ class ModelState {
   int64_t checksum() const;
   /// As in description.h: the learning rate and the frozen layers, which a callback may change as the run goes on.
   std::string settings() const;
-  /// Throws a fault that the device has not reported yet.
-  void wait_for_device() const { optimizer_.iterations().item<int64_t>(); }
 
  private:
   /// One that no layer declares, such as that of an augmentation in `map_on_device`.
   struct LooseStream {
     RandomStream stream;
     std::string name;
-    int64_t first_draw;
+    mutable int64_t first_draw;  ///< -1 once it has been read from a checkpoint.
   };
 
   void keep_layers(KeptState state) const;

@@ -31,15 +31,4 @@ class ArrayStore {
   std::map<std::string, Shape> shapes_;
 };
 
-/// A tensor's elements in row-major order, on the host.
-class HostBytes {
- public:
-  explicit HostBytes(const Tensor& tensor);
-  std::span<const std::byte> bytes() const { return bytes_; }
-
- private:
-  Tensor kept_;
-  std::span<const std::byte> bytes_;
-};
-
 }  // namespace trainer

@@ -32,16 +32,6 @@ auto with_file(std::string_view call, const std::string& path, const Action& act
   }
 }
 
-void write_whole(std::string_view call, const std::string& path, FunctionRef<void(AtomicFile&)> write) {
-  on_rank_0(fmt::format("{}, which every process must call", call), [&] {
-    with_file(call, path, [&] {
-      AtomicFile file(path);
-      write(file);
-      file.commit();
-    });
-  });
-}
-
 std::string first_bytes(const std::string& path) { return numpy::FileSource(path).read_text(kHdf5Magic.size()); }
 
 }  // namespace
@@ -94,15 +84,16 @@ void check_ending(const std::string& path, bool weights_only) {
     fail<UsageError>("save_weights: the path '{}' must end in .weights.h5 or .safetensors", path);
 }
 
-void Model::save(const std::string& path) const {
-  check_ending(path, false);
-  write_whole("save", path, [&](AtomicFile& file) { save_keras(*this, file); });
-}
-
-void Model::save_weights(const std::string& path) const {
-  check_ending(path, true);
-  write_whole("save_weights", path, [&](AtomicFile& file) {
-    path.ends_with(".h5") ? save_h5_weights(*this, file) : save_safetensors(*this, file);
+void save_model(const Model& model, const std::string& path, bool weights_only, Seconds time_limit) {
+  check_ending(path, weights_only);
+  const std::string_view call = weights_only ? "save_weights" : "save";
+  const auto write = !weights_only ? save_keras : path.ends_with(".h5") ? save_h5_weights : save_safetensors;
+  on_rank_0(fmt::format("{}, which every process must call", call), time_limit, [&] {
+    with_file(call, path, [&] {
+      AtomicFile file(path);
+      write(model, file);
+      file.commit();
+    });
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/awake_clock.h"
 #include "data/atomic_file.h"
 #include "models/io/hdf5.h"
 #include "models/io/weights.h"
@@ -41,5 +42,7 @@ void load_safetensors(const Model& model, const std::string& path);
 
 /// Throws a UsageError unless `save`, or `save_weights`, writes files that end as `path` does.
 void check_ending(const std::string& path, bool weights_only);
+/// In rank 0, for which the others wait up to `time_limit`.
+void save_model(const Model& model, const std::string& path, bool weights_only, Seconds time_limit);
 
 }  // namespace trainer

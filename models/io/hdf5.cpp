@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "core/fail.h"
-#include "core/recorder.h"
 #include "core/tensor_state.h"
 #include "data/hdf5/check.h"
 #include "data/hdf5/library.h"
+#include "dist/agreement.h"
 #include "trainer/ops.h"
 
 namespace trainer {
@@ -40,14 +40,6 @@ void lend_image(hid_t access, std::span<const std::byte> image) {
 
 }  // namespace
 
-HostBytes::HostBytes(const Tensor& tensor) : kept_(contiguous(tensor.detach()).to(Device::cpu())) {
-  Recorder::interrupt();
-  const TensorState& state = kept_.state();
-  const int64_t size = element_size(state.dtype);
-  if (kept_.elements() > 0)
-    bytes_ = {state.storage->data() + state.offset * size, static_cast<size_t>(kept_.elements() * size)};
-}
-
 Hdf5File::Hdf5File(const std::string& path) {
   hdf5::check_structure(path);
   const hdf5::Scope scope;
@@ -67,10 +59,7 @@ Hdf5File::Hdf5File(std::span<const std::byte> image) {
   list_all();
 }
 
-Hdf5File::~Hdf5File() {
-  const hdf5::Scope scope;
-  TRAINER_HDF5(H5Fclose)(file_);
-}
+Hdf5File::~Hdf5File() { close_if_possible(file_); }
 
 void Hdf5File::list_all() {
   try {
@@ -196,7 +185,7 @@ std::string hdf5_image(const NamedTensors& arrays, const std::vector<std::string
     const hid_t type = memory_type(tensor.dtype());
     const Handle array(TRAINER_HDF5(H5Dcreate2)(file, name.c_str(), type, space, linking, creation, H5P_DEFAULT));
     if (tensor.elements() > 0)
-      checked(TRAINER_HDF5(H5Dwrite)(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, HostBytes(tensor).bytes().data()));
+      checked(TRAINER_HDF5(H5Dwrite)(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, HostCopy(tensor).bytes.data()));
   }
   checked(TRAINER_HDF5(H5Fflush)(file, H5F_SCOPE_LOCAL));
   std::string image(checked(TRAINER_HDF5(H5Fget_file_image)(file, nullptr, 0)), '\0');

@@ -7,6 +7,7 @@
 #include "core/tensor_state.h"
 #include "core/warning.h"
 #include "data/numpy/zip.h"
+#include "dist/agreement.h"
 #include "models/config/json.h"
 #include "models/io/formats.h"
 #include "models/training/optimizer_state.h"
@@ -59,8 +60,8 @@ class Archive {
   }
 
   Config json(const char* name) const {
-    const HostBytes text(member(name, kMostJsonBytes));
-    return parse_json({reinterpret_cast<const char*>(text.bytes().data()), text.bytes().size()});
+    const HostCopy text(member(name, kMostJsonBytes));
+    return parse_json({reinterpret_cast<const char*>(text.bytes.data()), text.bytes.size()});
   }
 
  private:
@@ -176,8 +177,8 @@ Model load_keras(const std::string& path, const LoadOptions& options) {
   const Archive archive(path);
   Config object = archive.json(kConfig);
   const FileOrigin origin = origin_of(archive.json(kMetadata)["keras_version"].text);
-  const HostBytes image(archive.member(kWeights));
-  const Hdf5File store(image.bytes());
+  const HostCopy image(archive.member(kWeights));
+  const Hdf5File store(image.bytes);
 
   LayerOrder order;
   Config settings = options.compile ? object["compile_config"] : Config();
@@ -199,8 +200,8 @@ Model load_keras(const std::string& path, const LoadOptions& options) {
 }
 
 void load_keras_weights(const Model& model, const std::string& path) {
-  const HostBytes image(Archive(path).member(kWeights));
-  load_h5_weights(model, Hdf5File(image.bytes()));
+  const HostCopy image(Archive(path).member(kWeights));
+  load_h5_weights(model, Hdf5File(image.bytes));
 }
 
 void save_h5_weights(const Model& model, AtomicFile& file) {

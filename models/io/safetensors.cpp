@@ -9,9 +9,11 @@
 #include "core/tensor_state.h"
 #include "data/numpy/encoding.h"
 #include "data/numpy/npy.h"
+#include "dist/agreement.h"
 #include "models/checkpoints/file.h"
 #include "models/config/json.h"
 #include "models/io/formats.h"
+#include "ops/kernel/convert.h"
 
 namespace trainer {
 namespace {
@@ -80,13 +82,25 @@ class SafetensorsFile : public ArrayStore {
   const Config& metadata() const { return header_[kMetadata]; }
 
   /// Must come before `read`.
-  const std::map<std::string, Tensor>& read_all() {
+  void read_all() {
+    for (const Entry& entry : entries_) values_[entry.name] = decoded(entry, source_);
+  }
+
+  /// `rest` holds what remains of the source.
+  std::map<std::string, Tensor> view_all(std::span<char> rest) const {
+    std::map<std::string, Tensor> views;
     for (const Entry& entry : entries_) {
-      const Tensor& tensor = values_[entry.name] = empty(shapes_[entry.name], entry.encoding.dtype, Device::cpu());
-      if (tensor.elements() > 0)
-        numpy::read_elements(source_, entry.encoding, host_elements(tensor), tensor.elements());
+      const std::span<char> bytes = rest.subspan(entry.offsets[0], entry.offsets[1] - entry.offsets[0]);
+      numpy::TextSource source({bytes.data(), bytes.size()});
+      visit_dtype(entry.encoding.dtype, [&]<class T>(T) {
+        const bool lies_so = entry.encoding.is_verbatim && reinterpret_cast<uintptr_t>(bytes.data()) % sizeof(T) == 0;
+        views[entry.name] = lies_so ? Tensor::borrow_while_alive(
+                                          shapes_.at(entry.name),
+                                          std::span(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)))
+                                    : decoded(entry, source);
+      });
     }
-    return values_;
+    return views;
   }
 
   Tensor read(const std::string& name, DType dtype) const override { return cast(values_.at(name), dtype); }
@@ -97,6 +111,12 @@ class SafetensorsFile : public ArrayStore {
     numpy::Encoding encoding;
     std::vector<int64_t> offsets;
   };
+
+  Tensor decoded(const Entry& entry, numpy::Source& source) const {
+    Tensor tensor = empty(shapes_.at(entry.name), entry.encoding.dtype, Device::cpu());
+    if (tensor.elements() > 0) numpy::read_elements(source, entry.encoding, host_elements(tensor), tensor.elements());
+    return tensor;
+  }
 
   void add_entry(const std::string& name, const Config& description) {
     Entry entry{name, encoding_of(description, name), {}};
@@ -140,9 +160,10 @@ std::string safetensors_header(NamedTensors& arrays, Config metadata) {
   return text.insert(0, length.data(), length.size());
 }
 
-Safetensors read_safetensors(numpy::Source& source) {
-  SafetensorsFile file(source);
-  return {file.metadata(), file.read_all()};
+Safetensors view_safetensors(std::span<char> file) {
+  numpy::TextSource source({file.data(), file.size()});
+  const SafetensorsFile parsed(source);
+  return {parsed.metadata(), parsed.view_all(file.last(source.remaining()))};
 }
 
 void save_safetensors(const Model& model, AtomicFile& file) {
@@ -153,7 +174,7 @@ void save_safetensors(const Model& model, AtomicFile& file) {
   Config names = Config::object();
   for (const NamedTensor& weight : layout.by_path()) names.set(weight.name, arrays[names.items.size()].name);
   file.append(safetensors_header(arrays, names));
-  for (const NamedTensor& array : arrays) file.append(HostBytes(array.tensor).bytes());
+  for (const NamedTensor& array : arrays) file.append(HostCopy(array.tensor).bytes);
 }
 
 void load_safetensors(const Model& model, const std::string& path) {
@@ -163,7 +184,7 @@ void load_safetensors(const Model& model, const std::string& path) {
   const WeightLayout layout(model, order);
   NamedTensors targets = layout.by_name();
   if (is_checkpoint(file.metadata())) {
-    verified_checkpoint(path);
+    verify_checkpoint(numpy::FileSource(path).read_text(INT64_MAX));
     targets = layout.by_path();
   }
   size_t place = 0;

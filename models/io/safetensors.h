@@ -1,6 +1,5 @@
 #pragma once
 
-#include "data/numpy/source.h"
 #include "models/io/array_store.h"
 #include "trainer/config.h"
 
@@ -14,6 +13,7 @@ struct Safetensors {
   Config metadata;
   std::map<std::string, Tensor> arrays;  ///< On the CPU.
 };
-Safetensors read_safetensors(numpy::Source& source);
+/// The arrays view `file` where they can, so it must outlive them.
+Safetensors view_safetensors(std::span<char> file);
 
 }  // namespace trainer

@@ -8,12 +8,14 @@
 
 namespace trainer {
 
-/// Refuses an epoch that will run out of memory, and says which batch size would fit.
+/// Refuses a call of `fit` that will run out of memory, and says which batch size would fit.
 class MemoryCheck {
  public:
-  /// Make it once the optimizer is built, and before the first batch is read. `validation` may be null.
+  /// `validation` may be null.
   MemoryCheck(Training& training, const Layer& model, Batches& batches, Batches* validation, const Spread& spread);
 
+  /// Call it once the optimizer is built, and before the first batch is read.
+  void begin_epoch() { in_use_before_ = memory_use().in_use; }
   /// Calls `step`, which trains on the `arguments` that the batches gave last.
   void run_step(TensorList arguments, FunctionRef<void()> step);
 
@@ -32,7 +34,7 @@ class MemoryCheck {
   Batches& batches_;
   Batches* validation_;
   const Spread& spread_;
-  int64_t in_use_before_ = memory_use().in_use;
+  int64_t in_use_before_ = 0;
   bool is_first_ = true;
 };
 

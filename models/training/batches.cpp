@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/watchdog.h"
 
 namespace trainer {
 
@@ -45,6 +46,7 @@ void Batches::keep_state(KeptState state) {
 }
 
 int64_t Batches::run_all(const Spread& spread, const Loop& loop, FunctionRef<bool(int64_t, TensorList)> run) {
+  watch_users_threads();
   const auto count = [&] { return loop.counter.defined() ? loop.counter.item<int64_t>() : 0; };
   const int64_t counted = count() - loop.earlier_steps;
   int64_t fetched = loop.earlier_steps;

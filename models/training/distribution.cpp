@@ -89,6 +89,8 @@ Tensors Spread::step(const StepFunction& function, TensorList batch) const {
   return results.parts.front().results.empty() ? Tensors() : group_->reduce(Reduction::Concat, results);
 }
 
+Seconds Spread::time_limit() const { return group_ != nullptr ? group_->time_limit() : default_time_limit(); }
+
 void Spread::together(FunctionRef<void()> body) const { group_ != nullptr ? group_->together(body) : body(); }
 
 void Spread::meet(std::string_view place) const {

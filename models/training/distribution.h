@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/awake_clock.h"
 #include "core/function_ref.h"
 #include "trainer/model.h"
 #include "trainer/strategy.h"
@@ -20,6 +21,7 @@ class Spread {
   Tensors step(const StepFunction& function, TensorList batch) const;
 
   // As in ReplicaGroup.
+  Seconds time_limit() const;
   void together(FunctionRef<void()> body) const;
   void meet(std::string_view place) const;
   void compare_weights() const;
@@ -34,6 +36,9 @@ class Distribution {
   void choose(MirroredStrategy strategy) { chosen_ = std::move(strategy); }
 
   const std::optional<MirroredStrategy>& chosen() const { return chosen_; }
+
+  /// For a wait on other processes.
+  Seconds time_limit() const { return Spread(chosen_ ? chosen_->group() : nullptr).time_limit(); }
 
   /// Runs `body` with the first replica's device current, once every process has the model of rank 0. With no chosen
   /// strategy, a call that `sums_rows` still needs replicas under an MPI launcher or the invariant mode.

@@ -33,9 +33,14 @@ class Training::Run : public FitRun {
     if (!options_.checkpoint.folder.empty()) checkpointer_.emplace(options_.checkpoint, spread_);
     notify(&Callback::on_train_begin);
     if (checkpointer_) start_checkpoints();
-    while (!has_ended()) {
-      train_epoch();
-      end_epoch();
+    try {
+      while (!has_ended()) {
+        train_epoch();
+        end_epoch();
+      }
+    } catch (...) {
+      if (checkpointer_) training_.failed_as_ = folder_and_settings();
+      throw;
     }
     spread_.compare_weights();
     data_wait_.finish();
@@ -65,6 +70,7 @@ class Training::Run : public FitRun {
   }
 
   bool has_ended() const { return stopped_ || std::ssize(history_) >= options_.epochs; }
+  std::string folder_and_settings() const { return options_.checkpoint.folder + '\n' + model_state_->settings(); }
   std::string place() const {
     return current_.steps > 0 ? fmt::format("step {} of epoch {}", current_.steps, current_.number)
                               : fmt::format("epoch {}", history_.size());
@@ -85,7 +91,7 @@ class Training::Run : public FitRun {
                       options_.steps_per_epoch ? options_.steps_per_epoch : batches_.steps(), earlier.seconds);
     const double waited_before = batches_.seconds_waited() - earlier.data_seconds;
     SkippedBatches skipped(options_.max_skipped_batches, spread_, trace_, earlier.skipped);
-    MemoryCheck memory(training_, model_, batches_, validation_, spread_);
+    memory_.begin_epoch();
     const auto note_progress = [&](int64_t steps) {
       current_ = {number, steps, progress_->seconds(), {}, batches_.seconds_waited() - waited_before, skipped.count()};
     };
@@ -100,7 +106,7 @@ class Training::Run : public FitRun {
                              earlier.steps};
     bool is_interrupted = false;
     note_progress(batches_.run_all(spread_, loop, [&](int64_t step, TensorList arguments) {
-      memory.run_step(arguments, [&] { skipped.run_or_skip(train_, arguments); });
+      memory_.run_step(arguments, [&] { skipped.run_or_skip(train_, arguments); });
       progress_->advance(step + 1, [&] { return logs(); });
       data_wait_.check(batches_.seconds_waited(), *progress_);
       notify(&Callback::on_step_end, step + 1);
@@ -143,8 +149,9 @@ class Training::Run : public FitRun {
       if (!line.empty()) keeping_.push_back(callback.get());
       description += line;
     }
-    const bool has_resumed =
-        checkpointer_->start(model, std::move(description), [this](const KeptState& state) { keep_state(state); });
+    const bool is_retry = std::exchange(training_.failed_as_, {}) == folder_and_settings();
+    const bool has_resumed = checkpointer_->start(model, std::move(description), is_retry,
+                                                  [this](const KeptState& state) { keep_state(state); });
     has_started_ = true;
     if (current_.steps == 0) checkpointer_->forget_file();
     if (!has_resumed || (history_.empty() && current_.steps == 0)) return;
@@ -192,6 +199,7 @@ class Training::Run : public FitRun {
   Epoch current_;  // As far as a checkpoint knows it. It has no steps between epochs.
   bool stopped_ = false;
   DataWait data_wait_;
+  MemoryCheck memory_{training_, model_, batches_, validation_, spread_};
   std::optional<ModelState> model_state_;
   std::optional<Checkpointer> checkpointer_;
   std::vector<Callback*> keeping_;  // Those with state. The others may come and go between runs.

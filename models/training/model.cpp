@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "models/io/formats.h"
 #include "models/layers/graph.h"
 #include "models/memory/report.h"
 #include "models/training/prediction.h"
@@ -79,6 +80,12 @@ Model::Model(const Symbols& inputs, const Symbols& outputs, std::string_view nam
 void Model::compile(const CompileOptions& options) const {
   state_->training = std::make_shared<Training>(*this, options, state_->training.get());
   state_->set_prediction_step(*this, !options.run_eagerly);
+}
+
+void Model::save(const std::string& path) const { save_model(*this, path, false, state_->distribution.time_limit()); }
+
+void Model::save_weights(const std::string& path) const {
+  save_model(*this, path, true, state_->distribution.time_limit());
 }
 
 Training* Model::training() const { return state_->training.get(); }

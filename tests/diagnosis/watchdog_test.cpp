@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "data/hdf5/library.h"
 #include "data/numpy/source.h"
 #include "tests/support/expect.h"
 #include "tests/support/temporary_folder.h"
@@ -108,9 +109,25 @@ TEST(Watchdog, NamesTheFileAndTheKernelThatAThreadIsIn) {
     return seen.load();
   };
   EXPECT_TRUE(is_seen("reading '" + folder / "rows", [&] { numpy::FileSource(folder / "rows").read_text(1 << 20); }));
+  save_hdf5(folder / "packed", {{"x", ones({1000, 100})}}, {.chunk_rows = 10, .gzip_level = 1});
+  const Dataset packed = hdf5_dataset({folder / "packed"}, {"x"}).batch(1000);
+  EXPECT_TRUE(is_seen("packed' at row", [&] { packed.read().next(); }));
+  EXPECT_TRUE(is_seen("writing '", [&] { save_npy(folder / "saved.npy", ones({1000})); }));
   const Layer layer = Dense(100, {.name = "wide"});
   EXPECT_TRUE(is_seen("in the kernel matmul of Dense 'wide'", [&] { layer(ones({100, 100})); }));
   EXPECT_EQ(describe_threads(), "");
+}
+
+TEST(Watchdog, ASaveDoesNotWaitForeverForAThreadThatIsStuckInHdf5) {
+  const TemporaryFolder folder;
+  const Model model = small_model();
+  const TimeLimit limit(0.1);
+  const hdf5::Scope held;
+  const auto save = [&] {
+    model.save_weights(folder / "model.safetensors");
+    return throws<StallError>([&] { model.save(folder / "model.keras"); }, {"stuck in the HDF5", ".safetensors"});
+  };
+  EXPECT_TRUE(std::async(std::launch::async, save).get());
 }
 
 TEST(Watchdog, ASlowLoaderAndALongCallbackAreNoStalls) {

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "data/numpy/source.h"
 #include "dist/agreement.h"
 #include "models/config/json.h"
 #include "models/io/formats.h"
@@ -40,8 +41,8 @@ void parse_keras_config(std::string_view input) {
 }
 
 void parse_safetensors(std::string_view input) {
-  numpy::TextSource source(input);
-  read_safetensors(source);
+  std::string file(input);
+  view_safetensors(file);
 }
 
 std::string mutate_safetensors(std::string_view input, std::minstd_rand& random) {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "dist/agreement.h"
+#include "tests/models/memory_test.h"
 
 // The folder and its files, and what keeps a run from resuming.
 
@@ -99,6 +100,39 @@ TEST_F(Checkpoints, DamagedOnesArePassedOverWithAMessage) {
   EXPECT_TRUE(has(printed, path(10) + "' is set aside") && has(printed, path(8) + "' is set aside")) << printed;
   EXPECT_TRUE(has(printed, "Resuming after step 6 of epoch 1 from " + path(6))) << printed;
   EXPECT_TRUE(fs::exists(path(8) + ".damaged"));
+}
+
+TEST_F(Checkpoints, OneThatCannotBeReadIsNotTakenForDamaged) {
+  run().crash_after(5);
+  fs::create_directory(path(6));
+  EXPECT_TRUE(throws<FileError>([&] { run().fit(); }, {path(6), "move it away"}));
+  EXPECT_TRUE(fs::exists(path(6)));
+}
+
+TEST_F(Checkpoints, TheSameModelGoesOnAfterAnErrorThoughACallbackHasChangedItsRate) {
+  const auto lowering = [](const std::string& folder) {
+    SmallRun made(folder);
+    made.options.callbacks = {ReduceLROnPlateau({.monitor = "loss", .patience = 1, .min_delta = 100})};
+    if (!folder.empty()) made.options.checkpoint.every = 5;
+    return made;
+  };
+  SmallRun retried = lowering(folder_.path());
+  retried.crash_after(13);
+  retried.fit();
+  const SmallRun unbroken = lowering("");
+  unbroken.fit();
+  EXPECT_TRUE(same_bits(retried.model.weights(), unbroken.model.weights()));
+}
+
+TEST_F(Checkpoints, ARunResumesWithinTheMemoryThatItTrainedIn) {
+  const auto train = [](const std::string& folder, int64_t epochs) {
+    SmallRun wide(folder, 4000);
+    wide.options = {.epochs = epochs, .batch_size = 1, .steps_per_epoch = 2, .checkpoint = {folder}, .verbose = false};
+    return wide.fit().size();
+  };
+  const Room room(rise_in([&] { train(folder_ / "first", 2); }) + 8192);
+  EXPECT_EQ(train(folder_ / "second", 1), 1);
+  EXPECT_EQ(train(folder_ / "second", 2), 2);
 }
 
 TEST_F(Checkpoints, AWrongByteAnywhereIsNoticedAndNeverMeansAFreshStart) {

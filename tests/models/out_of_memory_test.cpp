@@ -65,6 +65,20 @@ Trainee on_batches(const Model& model) {
 
 Optimizer accumulating() { return Adam({.clipnorm = 1, .gradient_accumulation_steps = 3}); }
 
+TEST(OutOfMemory, AnEpochThatStartsWithAShortBatchIsNotChargedForItsPlansAgain) {
+  const Tensor x = ones({300, 2048});
+  const Tensor y = ones({300, 1});
+  FitOptions options{.epochs = 3, .batch_size = 128, .steps_per_epoch = 2, .verbose = false};
+  options.validation_data = LabelledData{slice(x, 0, {0, 128}), slice(y, 0, {0, 128})};
+  const auto train = [&] {
+    const Model model = Sequential(Input({2048}), {Dense(2), Dense(1)});
+    model.compile({.optimizer = Adam(), .loss = MeanSquaredError()});
+    return model.fit(x, y, options).size();
+  };
+  const Room room(rise_in(train) + (256 << 10));
+  EXPECT_EQ(train(), 3);
+}
+
 TEST(OutOfMemory, InARecordedStep) {
   fail_each_allocation([] { return on_batches(noisy_model(4, accumulating())); });
 }

@@ -1,10 +1,12 @@
 #include <cmath>
 #include <csignal>
 #include <filesystem>
+#include <thread>
 #include <iostream>
 
 #include "tests/replicas/support.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/support/time_limit.h"
 
 // What can go wrong between MPI processes that train together.
 
@@ -117,6 +119,22 @@ TEST_F(Processes, RunALoopOfTheUsersOwn) {
   strategy.broadcast(weight);
   EXPECT_TRUE(has_values(strategy.reduce(Reduction::Concat, strategy.run(step, batch))[0], {2, 4, 6, 12}));
   EXPECT_TRUE(has_values(weight, {-5}, 1e-6));
+}
+
+TEST_F(Processes, WaitForASaveAsLongAsTheirStrategyAllows) {
+  if (!is_one_of_processes(2)) return;
+  const TemporaryFolder folder;
+  const Job job = compiled(mlp(8));
+  job.model.distribute(MirroredStrategy(1, {.time_limit = std::chrono::minutes(1)}));
+  const auto dawdle = [](const Epoch& /*epoch*/) {
+    if (process_rank() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  };
+  const TimeLimit limit(0.1);
+  job.model.fit(job.data.inputs, job.data.labels,
+                {.callbacks = {OnEpochEnd(dawdle)}, .checkpoint = {folder.path()}, .verbose = false});
+  dawdle({});
+  job.model.save(folder / "model.keras");
+  EXPECT_EQ(std::filesystem::exists(folder / "model.keras"), process_rank() == 0);
 }
 
 TEST_F(Processes, OnlyRank0PrintsAndSaves) {
