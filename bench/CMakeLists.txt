@@ -23,3 +23,9 @@ target_link_libraries(trainer_load_csv PRIVATE trainer)
 
 add_executable(trainer_soak soak.cpp)
 target_link_libraries(trainer_soak PRIVATE trainer)
+
+find_package(CLI11 REQUIRED)
+add_executable(trainer_job job.cpp)
+target_link_libraries(trainer_job PRIVATE trainer CLI11::CLI11)
+# All its work is done in the library, and CLI11 is slow to optimise.
+target_compile_options(trainer_job PRIVATE -O0)

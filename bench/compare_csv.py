@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from compare import milliseconds, print_row
+from report import milliseconds, print_row
 
 
 def tables() -> Iterator[tuple[str, pd.DataFrame]]:

@@ -1,10 +1,13 @@
 #include <trainer/trainer.h>
 #include <trainer/zoo.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "bench/measure.h"
+#include "core/backend.h"
 #include "core/cuda_loader.h"
+#include "ops/update/launches.h"
 
 // Whole steps of the public `fit` under default settings, with shuffling, batching and the guards. The workloads are
 // those of bench/peers/workloads.py.
@@ -119,6 +122,29 @@ void invariant(benchmark::State& state, Workload (*make)()) {
   set_determinism(outer);
 }
 
+/// The median, over pairs of epochs, of what the checks for NaN add. Users cannot turn them off, so this empties their
+/// kernel.
+void guards(benchmark::State& state, Workload (*make)()) {
+  if (current_device() != Device::cpu()) return state.SkipWithError("a GPU's graph keeps the kernel");
+  const Workload workload = make();
+  workload.model.compile({.optimizer = Adam(), .loss = workload.loss});
+  const auto epoch_seconds = [&] {
+    const FitOptions options{.batch_size = workload.batch_size, .verbose = false};
+    return workload.model.fit(workload.data.inputs, workload.data.labels, options).front().seconds;
+  };
+  epoch_seconds();
+  auto& check = operation(CheckMagnitude::kName).kernel(cpu_backend().target()).run;
+  std::vector<double> shares;
+  while (state.KeepRunning()) {
+    const double guarded = epoch_seconds();
+    const auto kept = std::exchange(check, [](const Call& /*call*/) {});
+    shares.push_back(guarded / epoch_seconds() - 1);
+    check = kept;
+  }
+  std::sort(shares.begin(), shares.end());
+  state.counters["percent"] = 100 * shares[shares.size() / 2];
+}
+
 void predict_one_row(benchmark::State& state, Workload (*make)()) {
   const Workload workload = make();
   std::vector<Tensor> row;
@@ -132,6 +158,7 @@ void predict_one_row(benchmark::State& state, Workload (*make)()) {
 #define TRAINER_WORKLOAD(name)                                                                           \
   TRAINER_STEPS(fit, name);                                                                              \
   BENCHMARK_CAPTURE(processes, name, name)->UseRealTime()->Iterations(2)->Unit(benchmark::kMillisecond); \
+  BENCHMARK_CAPTURE(guards, name, name)->UseRealTime()->Iterations(21)->Unit(benchmark::kMillisecond);   \
   TRAINER_STEPS(invariant, name);                                                                        \
   TRAINER_STEPS(replicas, name)->Arg(1)->Arg(2);                                                         \
   BENCHMARK_CAPTURE(predict_one_row, name, name)->UseRealTime()->Unit(benchmark::kMicrosecond)
