@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/bands.h"
 #include "core/launch.h"
 #include "core/recorder.h"
 
@@ -60,7 +61,8 @@ void fill_what_was_kept(Recording recording) {
   Plan(std::move(recording)).run();
 }
 
-StepMemory as_planned(const Recording& recording) {
+StepMemory as_planned(Recording recording) {
+  fuse_into_bands(recording);
   const std::vector<Lifetime> lifetimes = lifetimes_of(recording);
   std::vector<int64_t> changes(recording.launches.size() + 1);
   for (const auto& [bytes, first, last] : lifetimes) {

@@ -49,12 +49,31 @@ struct Call {
   Determinism determinism = Determinism::Reproducible;  ///< It restricts the methods that the kernel may choose.
 };
 
+/// How a launch may be cut into launches on bands of rows, which give the same bits and find no fault: see bands.h.
+struct RowCut {
+  enum class Kind : uint8_t {
+    None,
+    Rows,      ///< Along the first axis of each operand.
+    Elements,  ///< The same, and as all operands have one shape, their axes may be joined first.
+  };
+
+  constexpr bool is_whole(size_t input) const { return (whole_inputs >> input & 1U) != 0; }
+
+  Kind kind = Kind::None;
+  uint32_t whole_inputs = 0;  ///< A bit for each that every band gets uncut.
+};
+inline constexpr RowCut kByElement{RowCut::Kind::Elements};
+template <int... WholeInputs>
+inline constexpr RowCut kByRow{RowCut::Kind::Rows, ((1U << WholeInputs) | ... | 0U)};
+
 struct Kernel {
   void (*run)(const Call&) = nullptr;
   /// Bytes of workspace, from the attributes, shapes, strides and workers. Null for none.
   int64_t (*workspace)(const Call&) = nullptr;
   /// It meets other replicas, so it is called on the host, with no lock held and outside any graph.
   bool is_collective = false;
+  /// From the attributes, shapes and strides. Null if it is never cut.
+  RowCut (*row_cut)(const Call&) = nullptr;
 };
 
 /// What a kernel was compiled for.
@@ -82,8 +101,8 @@ concept Attributes = std::is_trivially_copyable_v<T> && requires {
 };
 
 /// A constant of this type registers `void Run(const Op&, const Call&)` and `int64_t Workspace(const Op&, const
-/// Call&)`.
-template <Target Where, Attributes Op, auto Run, auto Workspace = nullptr>
+/// Call&)`. `Cut` is a RowCut, or a function like those that gives one.
+template <Target Where, Attributes Op, auto Run, auto Workspace = nullptr, auto Cut = nullptr>
 struct KernelRegistration {
   KernelRegistration() {
     Kernel& kernel = operation(Op::kName).kernel(Where);
@@ -92,6 +111,11 @@ struct KernelRegistration {
       kernel.workspace = [](const Call& call) -> int64_t {
         return Workspace(*static_cast<const Op*>(call.attributes), call);
       };
+    }
+    if constexpr (std::is_class_v<decltype(Cut)>) {
+      kernel.row_cut = [](const Call& /*call*/) -> RowCut { return Cut; };
+    } else if constexpr (!std::is_null_pointer_v<decltype(Cut)>) {
+      kernel.row_cut = [](const Call& call) { return Cut(*static_cast<const Op*>(call.attributes), call); };
     }
   }
 };

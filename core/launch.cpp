@@ -100,10 +100,8 @@ void start_kernel(Backend& backend, const Operation& operation, const Kernel& ke
 
   // A collective's time is the host's.
   const bool is_on_gpu = backend.target() == Target::Cuda && !kernel.is_collective;
-  Stopwatch stopwatch(TimeSpan{.name = operation.name,
-                               .layer = origin.subject,
-                               .kind = origin.backward ? TimeSpan::Kind::Backward : TimeSpan::Kind::Forward,
-                               .device = is_on_gpu ? cuda_module().device_of(backend) : Device::cpu()});
+  Stopwatch stopwatch(
+      kernel_span(operation.name, origin, is_on_gpu ? cuda_module().device_of(backend) : Device::cpu()));
   is_on_gpu ? stopwatch.set_length(cuda_module().time(backend, start)) : start();
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/bands.h"
 #include "core/launch.h"
 #include "core/replica.h"
 #include "core/timeline.h"
@@ -13,7 +14,8 @@ namespace {
 
 std::atomic<uint64_t> plan_generation = 0;
 
-/// `views` gets the operands, without their addresses.
+}  // namespace
+
 Call call_of(const Recording::Launch& launch, const void* attributes, int workers, std::vector<View>& views) {
   views.reserve(launch.operands.size());
   for (const Recording::Operand& operand : launch.operands) views.push_back(operand.view);
@@ -23,8 +25,6 @@ Call call_of(const Recording::Launch& launch, const void* attributes, int worker
           .workers = workers,
           .determinism = determinism()};
 }
-
-}  // namespace
 
 void invalidate_plans() { ++plan_generation; }
 
@@ -58,6 +58,7 @@ Plan::Plan(Recording recording)
   std::vector<std::shared_ptr<Storage>> outside;
   for (const Recording::Buffer& buffer : recording.buffers) outside.push_back(settle(buffer));
 
+  fuse_into_bands(recording);
   const ArenaLayout layout = lay_out_arena(lifetimes_of(recording));
   arena_.emplace(recording.device, layout.bytes);
   allocate();
@@ -120,7 +121,8 @@ void Plan::add_step(Recording::Launch& launch) {
                                         std::move(launch.attributes),
                                         {},
                                         {},
-                                        launch.origin});
+                                        launch.origin,
+                                        std::move(launch.details)});
   step.call = call_of(launch, step.attributes.data(), workers_, step.views);
 }
 

@@ -41,6 +41,7 @@ class Plan {
     std::vector<View> views;
     Call call;
     Origin origin;
+    std::shared_ptr<const void> details;
     int64_t workspace_offset = 0;
   };
   /// The steps between two collectives, or one collective.

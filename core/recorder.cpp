@@ -64,6 +64,7 @@ std::unique_ptr<Plan> Recorder::record(FunctionRef<void()> body, FunctionRef<voi
 
 void Recorder::rehearse(FunctionRef<void()> body) {
   Recorder recorder;
+  recorder.rehearses_ = true;
   if (recorder.listen(body) && !recorder.is_self_contained()) Plan(std::move(recorder.recording_)).run();
 }
 

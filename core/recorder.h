@@ -21,6 +21,8 @@ class Recorder {
   static std::unique_ptr<Plan> record(FunctionRef<void()> body, FunctionRef<void()> prepare);
   /// Runs `body` for its shapes alone: unless it reads or keeps a tensor that it made, no kernel runs.
   static void rehearse(FunctionRef<void()> body);
+  /// Whether this thread is within that, and no kernel has had to run.
+  static bool is_rehearsing() { return current() != nullptr && current()->rehearses_; }
   /// Records `body` and runs nothing, even if it throws. An interruption is a UsageError. `watch` sees the recording
   /// after each new tensor and launch. Also returns whether `record` would return a plan.
   static std::pair<Recording, bool> list(FunctionRef<void()> body, FunctionRef<void(const Recording&)> watch);
@@ -47,6 +49,7 @@ class Recorder {
   Recording::Buffer& buffer_of(const std::shared_ptr<Storage>& storage);
   bool is_self_contained() const;
 
+  bool rehearses_ = false;
   bool forbidden_ = false;
   const FunctionRef<void(const Recording&)>* watch_ = nullptr;
   Recording recording_{.device = current_device(), .buffers = {}, .launches = {}};

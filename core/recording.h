@@ -32,11 +32,15 @@ struct Recording {
     std::vector<Operand> operands;  ///< The inputs, then the outputs.
     size_t inputs;
     Origin origin = SubjectScope::origin();
+    std::shared_ptr<const void> details = nullptr;  ///< What the attributes point to.
   };
 
   Device device;
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
 };
+
+/// `views` gets the operands, without their addresses.
+Call call_of(const Recording::Launch& launch, const void* attributes, int workers, std::vector<View>& views);
 
 }  // namespace trainer

@@ -47,7 +47,7 @@ void Stopwatch::stop() {
   span_->length = length_.value_or(elapsed);
   span_->own_length = span_->length - within_;
   innermost = outer_;
-  if (outer_ != nullptr) outer_->within_ += elapsed;
+  if (outer_ != nullptr) outer_->within_ += span_->device == Device::cpu() ? span_->length : elapsed;
   const std::lock_guard lock(timeline_mutex);
   if (Timeline* timeline = Timeline::running) timeline->add(*span_);
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/awake_clock.h"
+#include "core/origin.h"
 #include "trainer/device.h"
 
 // Kernels and waits as a profile sees them. While there is none, each costs one load.
@@ -26,6 +27,10 @@ struct TimeSpan {
   Seconds length{};
   Seconds own_length{};  ///< Without the spans within it.
 };
+
+inline TimeSpan kernel_span(const char* name, Origin origin, Device device = Device::cpu()) {
+  return {name, origin.subject, origin.backward ? TimeSpan::Kind::Backward : TimeSpan::Kind::Forward, device};
+}
 
 /// Takes the spans of all threads, one at a time.
 class Timeline {
@@ -61,6 +66,11 @@ class Stopwatch {
 
   /// For a GPU's kernel, whose length the GPU measures. The host's waits within it are no spans.
   void set_length(Seconds length) { length_ = length; }
+  /// For work on the CPU that is over.
+  void set_times(std::chrono::steady_clock::time_point start, Seconds length) {
+    if (span_) span_->start = start;
+    length_ = length;
+  }
 
  private:
   void start(const TimeSpan& span);

@@ -50,6 +50,10 @@ class Cursor {
   uint64_t address_;
 };
 
+void check_end(uint64_t end, uint64_t size) {
+  if (end > size) fail<FileError>("it is cut off: it has {} of {} bytes. Save or copy it again.", size, end);
+}
+
 /// Returns the number of elements.
 uint64_t check_space(Cursor space) {
   const uint64_t version = space.number(1);
@@ -104,8 +108,7 @@ class Checker {
     read_node_sizes(start);
     start.take(version == 0 ? 4 : 8);
     start.need(start.number(8) == 0 && start.number(8) == kUndefined);
-    if (const uint64_t end = start.number(8); end > size_)
-      fail<FileError>("it is cut off: it has {} of {} bytes. Save or copy it again.", size_, end);
+    check_end(start.number(8), size_);
     start.need(start.number(8) == kUndefined);
     start.take(8);
     for (objects_ = {start.number(8)}; !objects_.empty();) {
@@ -139,7 +142,7 @@ class Checker {
 
   void check_object(uint64_t address) {
     const std::string prefix = load(address, 16);
-    if (prefix.starts_with("OHDR")) return;
+    if (prefix.starts_with("OHDR")) return check_later_header(address, static_cast<uint8_t>(prefix[5]));
     Cursor header(prefix, address);
     header.need(header.number(1) == 1);
     header.take(7);
@@ -163,8 +166,17 @@ class Checker {
     }
   }
 
+  /// The library takes memory for it before it can test its checksum.
+  void check_later_header(uint64_t address, uint64_t flags) {
+    const uint64_t place = address + 6 + ((flags & 32) != 0 ? 16 : 0) + ((flags & 16) != 0 ? 4 : 0);
+    const std::string bytes = load(place, 1U << (flags & 3));
+    Cursor size(bytes, place);
+    size.need(size.number(bytes.size()) <= size_);
+  }
+
   enum Message : uint8_t {
     kSpace = 1,
+    kLinkIndex = 2,
     kType = 3,
     kOldFill = 4,
     kFill = 5,
@@ -173,7 +185,8 @@ class Checker {
     kLayout = 8,
     kAttribute = 12,
     kContinuation = 16,
-    kGroup = 17
+    kGroup = 17,
+    kAttributeIndex = 21
   };
 
   void check_message(uint64_t kind, Cursor message) {
@@ -183,6 +196,7 @@ class Checker {
       if (has_value) message.take(message.number(4));
     }
     if (kind == kLink) check_link(message);
+    if (kind == kLinkIndex || kind == kAttributeIndex) check_index(message, kind == kLinkIndex ? 8 : 2);
     if (kind == kLayout) check_layout(message);
     if (kind == kExternal) check_external_files(message);
     if (kind == kGroup) {
@@ -193,6 +207,17 @@ class Checker {
     if (kind == kSpace) check_space(message);
     if (kind == kType) check_type(message);
     if (kind == kAttribute) check_attribute(message);
+  }
+
+  /// A heap and its trees, which are all absent or all there.
+  void check_index(Cursor message, uint64_t counter_bytes) const {
+    message.need(message.number(1) == 0);
+    const uint64_t flags = message.number(1);
+    message.take((flags & 1) * counter_bytes);
+    const uint64_t heap = message.number(8);
+    message.need(flags <= 3 && (heap == kUndefined || heap < size_));
+    for (uint64_t trees = 1 + flags / 2; trees > 0; --trees)
+      message.need(message.number(8) < size_ || heap == kUndefined);
   }
 
   /// If the library cannot read one of a group's links, it frees pointers that it never set.
@@ -359,6 +384,24 @@ void check_structure(std::span<const std::byte> image) {
 void check_structure(const std::string& path) {
   const numpy::FileSource file(path);
   Checker(reader_of(file, 0), file.size()).run();
+}
+
+void check_root_header(const numpy::FileSource& file) {
+  constexpr uint64_t kLongestStart = 76;
+  const auto size = static_cast<uint64_t>(file.size());
+  for (uint64_t base = 0; base + kLongestStart <= size; base = std::max<uint64_t>(2 * base, 512)) {
+    const std::string bytes = reader_of(file, base)(0, kLongestStart);
+    if (!bytes.starts_with("\x89HDF\r\n\x1a\n")) continue;
+    Cursor start(bytes, base);
+    start.take(8);
+    const uint64_t version = start.number(1);
+    start.take(version <= 1 ? 4 : 0);
+    if (start.number(1) != 8 || start.number(1) != 8) return;
+    start.take(version <= 1 ? 25 + 4 * version : 17);
+    check_end(start.number(8), size);
+    start.take(version <= 1 ? 16 : 0);
+    return check_header(file, base, start.number(8));
+  }
 }
 
 void check_header(const numpy::FileSource& file, uint64_t base, uint64_t address) {

@@ -16,5 +16,7 @@ void check_structure(const std::string& path);
 
 /// The same for the header of one object in any file, whatever it holds. Its addresses count from the byte `base`.
 void check_header(const numpy::FileSource& file, uint64_t base, uint64_t address);
+/// That of the root group, which the library reads as it opens the file.
+void check_root_header(const numpy::FileSource& file);
 
 }  // namespace trainer::hdf5

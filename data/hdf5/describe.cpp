@@ -31,7 +31,7 @@ class File {
  public:
   explicit File(const FileStamp& stamp)
       : bytes_(stamp.path),
-        file_(open(stamp)),
+        file_(open(stamp, bytes_)),
         links_(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_LINK_ACCESS_ID_g))) {
     const auto refuse = [](const char*, const char*, const char*, const char*, unsigned*, hid_t, void*) -> herr_t {
       return -1;
@@ -40,9 +40,6 @@ class File {
     const Handle creation(TRAINER_HDF5(H5Fget_create_plist)(file_));
     checked(TRAINER_HDF5(H5Pget_userblock)(creation, &base_));
     checked(TRAINER_HDF5(H5Pget_sizes)(creation, &address_bytes_, &size_bytes_));
-    hobj_ref_t root = 0;
-    checked(TRAINER_HDF5(H5Rcreate)(&root, file_, "/", H5R_OBJECT, -1));
-    check_object(root);
   }
 
   std::vector<std::string> names() const {
@@ -99,9 +96,10 @@ class File {
   }
 
  private:
-  static Handle open(const FileStamp& stamp) {
+  static Handle open(const FileStamp& stamp, const numpy::FileSource& bytes) {
     if (TRAINER_HDF5(H5Fis_hdf5)(stamp.path.c_str()) == 0)
       fail<FileError>("{}", stamp.bytes == 0 ? "it is empty" : "it is not an HDF5 file");
+    check_root_header(bytes);
     const Scope scope("it is damaged or cut off, or another program is writing it");
     return Handle(TRAINER_HDF5(H5Fopen)(stamp.path.c_str(), kReadOnly, H5P_DEFAULT));
   }

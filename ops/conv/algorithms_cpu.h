@@ -85,12 +85,6 @@ void gather_gradient(const ConvProblem& problem, Span pixels, Span filters, floa
 
 void apply_tanh(float* values, int64_t count);
 
-/// Starts to fetch a cache line, which may lie beyond the end of `data`.
-TRAINER_INLINE void prefetch(const float* data, int64_t offset) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data) + offset * sizeof(float);
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-}
-
 /// Calls `visit` with an integral constant: how many of a tile's vectors it takes to cover `columns`.
 template <int Vectors = kTileVectors, class Visit>
 TRAINER_INLINE void with_tile_vectors(int64_t columns, const Visit& visit) {

@@ -14,7 +14,8 @@ void gradient_before(const float* gradient, const float* y, int64_t count, float
   int64_t i = 0;
 #pragma GCC unroll 2
   for (; i + kLanes <= count; i += kLanes) store(activation_gradient(Kind, load(gradient + i), load(y + i)), to + i);
-  for (; i < count; ++i) to[i] = activation_gradient(Kind, gradient[i], y[i]);
+  const int64_t left = count - i;
+  if (left > 0) store(activation_gradient(Kind, load(gradient + i, left), load(y + i, left)), to + i, left);
 }
 
 /// With no filters, nothing depends on the input.
@@ -80,7 +81,14 @@ void run(const Op& op, const Call& call) {
   for_each_algorithm(op, call, [](ConvAlgorithm algorithm, const ConvProblem& problem) { algorithm.run(problem); });
 }
 
-const Registration<Conv2DForward, run<Conv2DForward>, workspace<Conv2DForward>> kForward;
+/// Every band lays the weights out anew, which must be little beside an image's work.
+RowCut cut_forward(const Conv2DForward& op, const Call& call) {
+  const int64_t pixels = op.window.rows.outputs * op.window.columns.outputs;
+  const int64_t weights = call.inputs[1].shape.elements();
+  return weights <= 40'000 && (pixels >= 400 || weights <= 32 * pixels) ? kByRow<1, 2> : RowCut();
+}
+
+const Registration<Conv2DForward, run<Conv2DForward>, workspace<Conv2DForward>, cut_forward> kForward;
 const Registration<Conv2DBackward, run<Conv2DBackward>, workspace<Conv2DBackward>> kBackward;
 
 }  // namespace

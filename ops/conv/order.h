@@ -43,12 +43,12 @@ inline constexpr int64_t kConvGrain = 6;
 inline constexpr int64_t kFewChannelsDepth = 200;
 
 inline bool suits_winograd(const ConvShape& shape) {
-  const auto fits = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const auto fits = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
   const WindowAxis& rows = shape.window.rows;
   const WindowAxis& columns = shape.window.columns;
   // The transforms pay only between many channels, and only if most of a tile lies inside the image.
-  return fits(rows) && fits(columns) && std::min(shape.channels, shape.filters) >= 8 &&
-         std::min(rows.outputs, columns.outputs) >= 3;
+  return (rows.size == 3 || rows.size == 5) && columns.size == rows.size && fits(rows) && fits(columns) &&
+         std::min(shape.channels, shape.filters) >= 8 && std::min(rows.outputs, columns.outputs) >= 3;
 }
 
 inline bool suits_few_channels(const ConvShape& shape) {

@@ -293,12 +293,14 @@ class InputGradient {
     float* const row = problem_.x_gradient + segment.line * axis.inputs * channels;
     for (int64_t column = segment.columns.first; column < segment.columns.end(); ++column, products += stride_) {
       for (int64_t tap = 0; tap < axis.size; ++tap) {
-        if (!axis.contains(axis.input(column, tap))) continue;
-        float* const to = row + axis.input(column, tap) * channels;
+        const int64_t input = axis.input(column, tap);
+        if (!axis.contains(input)) continue;
+        const int64_t joined = axis.dilation == 1 ? std::min(axis.size - tap, axis.inputs - input) : 1;
+        float* const to = row + input * channels;
         const float* const from = products + tap * channels;
-        int64_t i = 0;
-        for (; i + kLanes <= channels; i += kLanes) store(load(to + i) + load(from + i), to + i);
-        for (; i < channels; ++i) to[i] += from[i];
+        for (int64_t i = 0, left = joined * channels; left > 0; i += kLanes, left -= kLanes)
+          store(load(to + i, left) + load(from + i, left), to + i, left);
+        tap += joined - 1;
       }
     }
   }

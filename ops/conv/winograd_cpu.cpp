@@ -1,8 +1,8 @@
 #include "ops/conv/winograd_transforms_cpu.h"
 #include "ops/matmul/gemm_tile.h"
 
-// 3x3 convolutions by Winograd's F(4x4, 3x3), with a quarter of the multiply-adds. The result is cut into tiles of 4x4
-// pixels, counted through all images. A block of a few dozen tiles is transformed, multiplied and transformed back
+// Winograd's F(4x4, 3x3) and F(2x2, 5x5), with a quarter and a third of the multiply-adds. The result is cut into
+// tiles, counted through all images. A block of a few dozen tiles is transformed, multiplied and transformed back
 // while it is in cache. The two gradients share their patches, so both come from one pass over the tensors.
 // winograd_formulas.h has the order of the sums.
 
@@ -107,19 +107,19 @@ int64_t plane_stride(int64_t floats) { return (divide_up(floats, kLine) | 1) * k
 template <bool Backward>
 class Plan {
  public:
-  explicit Plan(const ConvProblem& problem) : problem_(problem) {
+  explicit Plan(const ConvProblem& problem) : problem_(problem), taps_(static_cast<int>(problem.window.rows.size)) {
     const Window& window = problem.window;
     x_ = {const_cast<float*>(problem.x), window.rows.inputs, window.columns.inputs, problem.channels};
     const Images y{Backward ? const_cast<float*>(problem.y_gradient) : problem.y, window.rows.outputs,
                    window.columns.outputs, problem.filters};
-    source_ =
-        Backward ? Source{y, 2 - window.rows.margin, problem.activation, problem.y} : Source{x_, window.rows.margin};
+    source_ = Backward ? Source{y, taps_ - 1 - window.rows.margin, problem.activation, problem.y}
+                       : Source{x_, window.rows.margin};
     result_ = Backward ? Images{problem.x_gradient, x_.height, x_.width, x_.channels} : y;
     convolves_ = !Backward || problem.wants_input_gradient;
     learns_ = Backward && problem.wants_weight_gradients;
     depth_ = source_.images.channels;
-    tile_rows_ = divide_up(result_.height, kOutputs);
-    tile_columns_ = divide_up(result_.width, kOutputs);
+    tile_rows_ = divide_up(result_.height, outputs_for(taps_));
+    tile_columns_ = divide_up(result_.width, outputs_for(taps_));
     cut_work();
     lay_out();
   }
@@ -127,7 +127,11 @@ class Plan {
   int64_t floats() const { return shared_.floats + share_.floats * std::min<int64_t>(problem_.workers, tasks()); }
 
   void run() const {
-    if (convolves_) transform_weights();
+    if (convolves_ && !streams_weights_) {
+      parallel_ranges(problem_.workers, groups_.count() * weight_pieces(), 4, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) transform_weights(i / weight_pieces(), i % weight_pieces(), nullptr);
+      });
+    }
     parallel_for(problem_.workers, tasks(), [&](int64_t task, int worker) {
       run_task(task % chunks_.count(), task / chunks_.count(),
                problem_.workspace + shared_.floats + worker * share_.floats);
@@ -140,21 +144,30 @@ class Plan {
 
   void cut_work() {
     const int64_t tiles = problem_.batch * tile_rows_ * tile_columns_;
+    // Weights that outweigh the images would make a round trip through memory. A task then transforms its own group's
+    // just before it uses them, for all tiles.
+    const int64_t groups = divide_up(result_.channels, kWidestGroup);
+    const bool suits_streaming = tiles <= 2 * result_.channels && kPlanes * depth_ * result_.channels > 1 << 19 &&
+                                 4 * groups >= 3 * round_up(groups, problem_.workers);
     chunks_ = Backward ? tile_chunks(problem_, tiles)
-                       : cut_for_workers(problem_, tiles, 4 * problem_.partial_size(), kBlockTiles / 2, kTileRows);
+              : suits_streaming
+                  ? Pieces{tiles, tiles}
+                  : cut_for_workers(problem_, tiles, 4 * problem_.partial_size(), kBlockTiles / 2, kTileRows);
     groups_ = cut_channels(problem_, result_.channels, kWidestGroup, chunks_.count());
+    streams_weights_ = convolves_ && suits_streaming && chunks_.count() == 1;
   }
 
   void lay_out() {
     panels_ = divide_up(groups_.size, kTileColumns);
     panel_columns_ = std::min<int64_t>(groups_.size, kTileColumns);
     weight_plane_ = plane_stride(panels_ * depth_ * panel_columns_);
-    shared_.add(convolves_ ? groups_.count() * kPlanes * weight_plane_ : 0);
+    shared_.add(convolves_ && !streams_weights_ ? groups_.count() * kPlanes * weight_plane_ : 0);
     partials_ = shared_.add(learns_ ? chunks_.count() * problem_.partial_size() : 0);
 
     const int64_t patch_row = spread_stride(depth_);
     const int64_t tile_row = spread_stride(groups_.size);
     share_.add(strip_floats(depth_));
+    own_weights_ = share_.add(streams_weights_ ? kPlanes * weight_plane_ : 0);
     if (Backward) {
       patches_ = place(kBlockTiles, patch_row);
       tiles_ = place(kBlockTiles, tile_row);
@@ -183,29 +196,28 @@ class Plan {
   }
 
   /// [plane, panel, depth, panel's columns]
-  float* weights(int64_t group) const { return problem_.workspace + group * kPlanes * weight_plane_; }
+  float* weights(int64_t group, float* share) const {
+    return streams_weights_ ? share + own_weights_ : problem_.workspace + group * kPlanes * weight_plane_;
+  }
 
-  void transform_weights() const {
-    const Pieces rows{depth_, kLine};
-    const int64_t pieces = groups_.count() * panels_ * rows.count();
-    parallel_ranges(problem_.workers, pieces, 4, [&](int64_t begin, int64_t end) {
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const Span depth = rows[piece % rows.count()];
-        const int64_t panel = piece / rows.count() % panels_;
-        const int64_t group = piece / rows.count() / panels_;
-        const Span columns = Pieces{groups_[group].count, kTileColumns}[panel];
-        transform_kernel(
-            problem_, Backward, depth, {groups_[group].first + columns.first, columns.count},
-            {weights(group) + (panel * depth_ + depth.first) * panel_columns_, panel_columns_, weight_plane_});
-      }
-    });
+  /// Of each group.
+  int64_t weight_pieces() const { return panels_ * divide_up(depth_, kLine); }
+
+  void transform_weights(int64_t group, int64_t piece, float* share) const {
+    const Span depth = Pieces{depth_, kLine}[piece / panels_];
+    const int64_t panel = piece % panels_;
+    const Span columns = Pieces{groups_[group].count, kTileColumns}[panel];
+    transform_kernel(
+        problem_, Backward, depth, {groups_[group].first + columns.first, columns.count},
+        {weights(group, share) + (panel * depth_ + depth.first) * panel_columns_, panel_columns_, weight_plane_});
   }
 
   /// The rest of a tile's row, from that tile on.
   Run run_at(int64_t tile) const {
     const int64_t line = tile / tile_columns_;
     const int64_t column = tile % tile_columns_;
-    return {line / tile_rows_, line % tile_rows_ * kOutputs, column * kOutputs, tile_columns_ - column};
+    return {line / tile_rows_, line % tile_rows_ * outputs_for(taps_), column * outputs_for(taps_),
+            tile_columns_ - column, taps_};
   }
 
   /// Calls `visit(run, its first tile's place in the block)`.
@@ -227,13 +239,13 @@ class Plan {
     const auto add = [&](const float* tensor, const Images& images, int64_t shift) {
       const auto position = [&](const Run& run) {
         const int64_t pixel =
-            std::min((run.row + shift) * images.width + run.column * kOutputs, images.height * images.width);
+            std::min((run.row + shift) * images.width + run.column * outputs_for(taps_), images.height * images.width);
         return std::min(images.offset(run.image, 0, pixel), images.offset(problem_.batch, 0, 0));
       };
       lookahead.add(tensor, position(from), position(to));
     };
-    add(source_.images.data, source_.images, 2 - source_.margin);
-    add(source_.output, source_.images, 2 - source_.margin);
+    add(source_.images.data, source_.images, taps_ - 1 - source_.margin);
+    add(source_.output, source_.images, taps_ - 1 - source_.margin);
     if (groups_.count() == 1) {
       add(result_.data, result_, 0);
       add(learns_ ? x_.data : nullptr, x_, 0);
@@ -270,7 +282,7 @@ class Plan {
                   .columns = channels,
                   .depth = depth_,
                   .a = {patches, patches_.row_stride},
-                  .b = weights(group) + plane * weight_plane_,
+                  .b = weights(group, share) + plane * weight_plane_,
                   .b_stride = panel_columns_,
                   .panel_stride = depth_ * panel_columns_,
                   .c = tiles,
@@ -288,6 +300,8 @@ class Plan {
     float* const totals = learns_ && group == 0 ? share + totals_ : nullptr;
     if (totals != nullptr) std::fill_n(totals, round_up(depth_, kLine), 0.0F);
     clear_strip(depth_, share);
+    for (int64_t piece = 0; streams_weights_ && piece < weight_pieces(); ++piece)
+      transform_weights(group, piece, share);
     const Pieces blocks = Pieces::at_most(divide_up(tiles.count, kBlockTiles), tiles.count, kTileRows);
     for (int64_t index = 0; index < blocks.count(); ++index) {
       const Span block{tiles.first + blocks[index].first, blocks[index].count};
@@ -313,6 +327,7 @@ class Plan {
   }
 
   const ConvProblem& problem_;
+  int taps_;
   Images x_;
   Source source_;
   Images result_;
@@ -325,13 +340,15 @@ class Plan {
   Pieces chunks_;  // Of tiles.
   Pieces groups_;  // Of the result's channels. A task is a chunk and a group.
 
-  Layout shared_;  // The transformed weights come first.
+  bool streams_weights_;
+  Layout shared_;  // The transformed weights come first, unless they are streamed.
   int64_t panels_;
   int64_t panel_columns_;
   int64_t weight_plane_;
   int64_t partials_;
 
   Layout share_;  // Each worker's. The strip comes first.
+  int64_t own_weights_;
   Place patches_;
   Place tiles_;         // The input's tiles, and then the products.
   Place sums_ = {};     // The kernel's gradient.

@@ -10,12 +10,12 @@ TRAINER_KERNELS_BEGIN
 namespace winograd {
 namespace {
 
-// A strip's rows: one for each point, the sum of the middle four, and zeros that stand for padding.
+// A strip's rows: one for each point, the sum of the middle ones, and zeros that stand for padding.
 constexpr int kTotalsRow = kPoints;
 constexpr int kZerosRow = kPoints + 1;
 
 int64_t strip_stride(int64_t channels) {
-  return spread_stride((longest_run(channels) * kOutputs + 2) * channels + kLine);
+  return spread_stride((longest_run(channels) * outputs_for(3) + 2) * channels + kLine);
 }
 
 /// Keeps the compiler from working out, and spilling, the addresses of all 36 planes ahead of a loop.
@@ -48,7 +48,7 @@ struct PlaneWriter {
   int64_t stride;
 };
 
-template <Activation Kind, bool Totals>
+template <int Taps, Activation Kind, bool Totals>
 void transform_columns(Points<const float*> rows, Points<const float*> outputs, int64_t count, float* strip,
                        int64_t stride) {
   const auto step = [&](int64_t i, int64_t lanes) TRAINER_INLINED {
@@ -63,18 +63,19 @@ void transform_columns(Points<const float*> rows, Points<const float*> outputs, 
     const PlaneWriter write{opaque(strip + i), stride};
 #pragma GCC unroll 6
     for (int row = 0; row < kPoints; ++row) write(row, 0, points[row]);
-    if (Totals) write(kTotalsRow, 0, sum_of_four(column[1], column[2], column[3], column[4]));
+    if (Totals) write(kTotalsRow, 0, sum_of_middle<Taps>([&](int row) TRAINER_INLINED { return column[row]; }));
   };
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) step(i, kLanes);
   if (i < count) step(i, count - i);
 }
 
+template <int Taps>
 void fill_strip(const Source& source, const Run& run, float* strip, bool totals) {
   const Images& images = source.images;
   const int64_t stride = strip_stride(images.channels);
   const int64_t left = run.column - source.margin;
-  const int64_t right = left + run.tiles * kOutputs + 2;
+  const int64_t right = left + run.tiles * run.side() + Taps - 1;
   const int64_t begin = std::max<int64_t>(left, 0);
   const int64_t end = std::min(right, images.width);
   Points<const float*> rows;
@@ -86,10 +87,10 @@ void fill_strip(const Source& source, const Run& run, float* strip, bool totals)
     rows[i] = inside ? images.data + offset : strip + kZerosRow * stride;
     outputs[i] = inside && source.output != nullptr ? source.output + offset : rows[i];
   }
-  const auto transform = source.activation == Activation::Relu   ? transform_columns<Activation::Relu, true>
-                         : source.activation == Activation::Tanh ? transform_columns<Activation::Tanh, true>
-                         : totals                                ? transform_columns<Activation::Linear, true>
-                                                                 : transform_columns<Activation::Linear, false>;
+  const auto transform = source.activation == Activation::Relu   ? transform_columns<Taps, Activation::Relu, true>
+                         : source.activation == Activation::Tanh ? transform_columns<Taps, Activation::Tanh, true>
+                         : totals                                ? transform_columns<Taps, Activation::Linear, true>
+                                                                 : transform_columns<Taps, Activation::Linear, false>;
   transform(rows, outputs, (end - begin) * images.channels, strip + (begin - left) * images.channels, stride);
   for (int row = 0; row <= kTotalsRow && (left < begin || end < right); ++row, strip += stride) {
     std::fill(strip, strip + (begin - left) * images.channels, 0.0F);
@@ -98,21 +99,19 @@ void fill_strip(const Source& source, const Run& run, float* strip, bool totals)
 }
 
 /// Writes six planes.
+template <int Taps>
 __attribute__((noinline)) void transform_strip_row(const float* row, int64_t channels, int64_t tiles, Planes planes) {
   for (int64_t i = 0; i < channels; i += kLanes) {
+    constexpr int kShared = Taps - 1;  // By neighbouring patches.
     const float* pixel = row + i;
     float* point = planes.data + i;
     Points<Floats> line;
-    line[4] = load(pixel);
-    line[5] = load(pixel + channels);
-    pixel += 2 * channels;
-    for (int64_t tile = 0; tile < tiles; ++tile, pixel += kOutputs * channels, point += planes.row_stride) {
-      line = {line[4],
-              line[5],
-              load(pixel),
-              load(pixel + channels),
-              load(pixel + 2 * channels),
-              load(pixel + 3 * channels)};
+#pragma GCC unroll 6
+    for (int j = 0; j < kShared; ++j) line[kPoints - kShared + j] = load(pixel + j * channels);
+    for (int64_t tile = 0; tile < tiles; ++tile, pixel += outputs_for(Taps) * channels, point += planes.row_stride) {
+#pragma GCC unroll 6
+      for (int j = 0; j < kPoints; ++j)
+        line[j] = j < kShared ? line[(kPoints - kShared + j) % kPoints] : load(pixel + j * channels);
       const Points<Floats> points = from_inputs(line);
 #pragma GCC unroll 6
       for (int j = 0; j < kPoints; ++j) store(points[j], point + j * planes.plane_stride);
@@ -143,10 +142,11 @@ TRAINER_INLINE void for_each_place(const Images& images, Run run, Span channels,
   const int64_t rows = images.height - run.row;
   int64_t columns = images.width - run.column;
   float* corner = images.data + images.offset(run.image, run.row, run.column) + channels.first;
-  for (int64_t tile = 0; tile < run.tiles; ++tile, columns -= kOutputs, planes.data += planes.row_stride) {
-    float* const first = corner + tile * kOutputs * pixel_stride;
+  const int side = run.side();
+  for (int64_t tile = 0; tile < run.tiles; ++tile, columns -= side, planes.data += planes.row_stride) {
+    float* const first = corner + tile * side * pixel_stride;
     int64_t i = 0;
-    for (; rows >= kOutputs && columns >= kOutputs && i + kLanes <= channels.count; i += kLanes) {
+    for (; rows >= side && columns >= side && i + kLanes <= channels.count; i += kLanes) {
       visit(TilePlace<true>{opaque(first + i), row_stride, pixel_stride, 0, 0, 0}, planes.data + i, channels.first + i);
     }
     for (; i < channels.count; i += kLanes) {
@@ -156,14 +156,14 @@ TRAINER_INLINE void for_each_place(const Images& images, Run run, Span channels,
   }
 }
 
-template <bool Biased>
+template <int Taps, bool Biased>
 void write_sums(const Planes& planes, const float* bias, float least, const Run& run, Span channels,
                 const Images& images) {
   const int64_t stride = planes.plane_stride;
   for_each_place(images, run, channels, planes, [=](auto place, const float* from, int64_t channel) TRAINER_INLINED {
     const Floats offset = Biased && bias != nullptr ? load(bias + channel, place.lanes()) : 0.0F;
     transform_square<kPoints>(
-        [](const auto& line) TRAINER_INLINED { return to_outputs(line); }, PlaneReader{from, stride},
+        [](const auto& line) TRAINER_INLINED { return to_outputs<Taps>(line); }, PlaneReader{from, stride},
         [&](int row, int column, Floats sum) TRAINER_INLINED {
           if (!place.holds(row, column)) return;
           store(Biased ? at_least(sum + offset, least) : sum, place.at(row, column), place.lanes());
@@ -183,83 +183,49 @@ bool is_blank(const Images& images, int64_t image, int64_t row, int64_t column) 
 /// Calls `visit(row, column, pixel)` for each pixel of the run that lies inside the images.
 template <class Visit>
 TRAINER_INLINE void for_each_pixel(const Images& images, const Run& run, const Visit& visit) {
-  for (int64_t row = 0; row < std::min<int64_t>(kOutputs, images.height - run.row); ++row) {
-    for (int64_t column = 0; column < std::min(run.tiles * kOutputs, images.width - run.column); ++column) {
+  for (int64_t row = 0; row < std::min<int64_t>(run.side(), images.height - run.row); ++row) {
+    for (int64_t column = 0; column < std::min(run.tiles * run.side(), images.width - run.column); ++column) {
       visit(row, column, images.data + images.offset(run.image, run.row + row, run.column + column));
     }
   }
 }
 
-}  // namespace
-
-int64_t strip_floats(int64_t channels) { return (kZerosRow + 1) * strip_stride(channels); }
-
-void clear_strip(int64_t channels, float* strip) {
-  std::fill_n(strip + kZerosRow * strip_stride(channels), strip_stride(channels), 0.0F);
-}
-
-void transform_patches(const Source& source, const Run& run, float* strip, const Planes& planes, float* totals) {
-  fill_strip(source, run, strip, totals != nullptr);
+template <int Taps>
+void patches_to_planes(const Source& source, const Run& run, float* strip, const Planes& planes, float* totals) {
+  fill_strip<Taps>(source, run, strip, totals != nullptr);
   const int64_t channels = source.images.channels;
   const int64_t stride = strip_stride(channels);
   const int64_t tiles = run.tiles;
   for (int row = 0; row < kPoints; ++row) {
-    transform_strip_row(strip + row * stride, channels, tiles,
-                        {planes.data + row * kPoints * planes.plane_stride, planes.row_stride, planes.plane_stride});
+    transform_strip_row<Taps>(
+        strip + row * stride, channels, tiles,
+        {planes.data + row * kPoints * planes.plane_stride, planes.row_stride, planes.plane_stride});
   }
   for (int64_t i = 0; i < channels && totals != nullptr; i += kLanes) {
     Floats sum = load(totals + i);
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      const float* const from = strip + kTotalsRow * stride + (tile * kOutputs + 1) * channels + i;
-      sum = sum + sum_of_four(load(from), load(from + channels), load(from + 2 * channels), load(from + 3 * channels));
+      const float* const from = strip + kTotalsRow * stride + tile * outputs_for(Taps) * channels + i;
+      sum = sum + sum_of_middle<Taps>([&](int column) TRAINER_INLINED { return load(from + column * channels); });
     }
     store(sum, totals + i);
   }
 }
 
-void transform_tiles(const Images& images, const Run& run, Span channels, const Planes& planes) {
+template <int Taps>
+void tiles_to_planes(const Images& images, const Run& run, Span channels, const Planes& planes) {
   const int64_t stride = planes.plane_stride;
   for_each_place(images, run, channels, planes, [=](auto place, float* to, int64_t /*channel*/) TRAINER_INLINED {
-    transform_square<kOutputs>([](const auto& line) TRAINER_INLINED { return from_outputs(line); },
-                               [&](int row, int column) TRAINER_INLINED {
-                                 return place.holds(row, column) ? load(place.at(row, column), place.lanes()) : 0.0F;
-                               },
-                               PlaneWriter{to, stride});
+    transform_square<outputs_for(Taps)>(
+        [](const auto& line) TRAINER_INLINED { return from_outputs(line); },
+        [&](int row, int column)
+            TRAINER_INLINED { return place.holds(row, column) ? load(place.at(row, column), place.lanes()) : 0.0F; },
+        PlaneWriter{to, stride});
   });
 }
 
-void write_tiles(const Planes& planes, const Epilogue& epilogue, const Run& run, Span channels, const Images& images) {
-  const bool relu = epilogue.activation == Activation::Relu;
-  const auto write = relu || epilogue.bias != nullptr ? write_sums<true> : write_sums<false>;
-  write(planes, epilogue.bias, relu ? 0 : -kInfinity, run, channels, images);
-  if (epilogue.activation != Activation::Tanh) return;
-  for_each_pixel(images, run, [&](int64_t /*row*/, int64_t /*column*/, float* pixel) {
-    apply_tanh(pixel + channels.first, channels.count);
-  });
-}
-
-void restore_blanks(const Source& source, const Epilogue& epilogue, const Run& run, Span channels,
-                    const Images& images) {
-  for (Run tile{run.image, run.row, run.column, 1}; tile.column < run.column + run.tiles * kOutputs;
-       tile.column += kOutputs) {
-    const uint64_t blank = blank_windows([&](int row, int column) {
-      return is_blank(source.images, tile.image, tile.row - source.margin + row, tile.column - source.margin + column);
-    });
-    if (blank == 0) continue;
-    for_each_pixel(images, tile, [&](int64_t row, int64_t column, float* pixel) {
-      if ((blank >> (row * kPoints + column) & 1U) == 0) return;
-      for (int64_t i = channels.first; i < channels.end(); i += kLanes) {
-        const int64_t lanes = channels.end() - i;
-        const Floats noisy = load(pixel + i, lanes);  // A NaN among the weights must still show.
-        const Floats bias = epilogue.bias != nullptr ? load(epilogue.bias + i, lanes) : 0.0F;
-        store(select(is_nan(noisy), noisy, activate(epilogue.activation, bias + 0.0F)), pixel + i, lanes);
-      }
-    });
-  }
-}
-
-void transform_kernel(const ConvProblem& problem, bool backward, Span rows, Span columns, const Planes& planes) {
-  constexpr int kWeights = kTaps * kTaps;
+template <int Taps>
+void kernel_to_planes(const ConvProblem& problem, bool backward, Span rows, Span columns, const Planes& planes) {
+  constexpr int kWeights = Taps * Taps;
   const int64_t filters = problem.filters;
   const int64_t tap_stride = problem.channels * filters;
   std::array<float, kWeights * kLine * kLanes> block;  // [tap, row, lane]
@@ -276,26 +242,83 @@ void transform_kernel(const ConvProblem& problem, bool backward, Span rows, Span
       }
     }
     for (int64_t i = 0; i < rows.count; ++i) {
-      transform_square<kTaps>([](const auto& line) TRAINER_INLINED { return from_taps(line); },
-                              [&](int row, int column) TRAINER_INLINED {
-                                return load(&block[((row * kTaps + column) * kLine + i) * kLanes]);
-                              },
-                              PlaneWriter{planes.data + i * planes.row_stride + j, planes.plane_stride});
+      transform_square<Taps>([](const auto& line) TRAINER_INLINED { return from_taps(line); },
+                             [&](int row, int column)
+                                 TRAINER_INLINED { return load(&block[((row * Taps + column) * kLine + i) * kLanes]); },
+                             PlaneWriter{planes.data + i * planes.row_stride + j, planes.plane_stride});
     }
   }
 }
 
-void write_kernel_gradient(const Planes& planes, const ConvProblem& problem, Span channels, float* gradient) {
+template <int Taps>
+void planes_to_kernel(const Planes& planes, const ConvProblem& problem, Span channels, float* gradient) {
   const int64_t filters = problem.filters;
   const int64_t tap_stride = problem.channels * filters;
   for (int64_t i = 0; i < channels.count; ++i) {
     for (int64_t j = 0; j < filters; j += kLanes) {
-      float* const last = gradient + (kTaps * kTaps - 1) * tap_stride + (channels.first + i) * filters + j;
-      to_kernel_gradient(PlaneReader{planes.data + i * planes.row_stride + j, planes.plane_stride},
-                         [&](int row, int column, Floats sum)
-                             TRAINER_INLINED { store(sum, last - (row * kTaps + column) * tap_stride, filters - j); });
+      float* const last = gradient + (Taps * Taps - 1) * tap_stride + (channels.first + i) * filters + j;
+      to_kernel_gradient<Taps>(PlaneReader{planes.data + i * planes.row_stride + j, planes.plane_stride},
+                               [&](int row, int column, Floats sum) TRAINER_INLINED {
+                                 store(sum, last - (row * Taps + column) * tap_stride, filters - j);
+                               });
     }
   }
+}
+
+}  // namespace
+
+int64_t strip_floats(int64_t channels) { return (kZerosRow + 1) * strip_stride(channels); }
+
+void clear_strip(int64_t channels, float* strip) {
+  std::fill_n(strip + kZerosRow * strip_stride(channels), strip_stride(channels), 0.0F);
+}
+
+void transform_patches(const Source& source, const Run& run, float* strip, const Planes& planes, float* totals) {
+  (run.taps == 3 ? patches_to_planes<3> : patches_to_planes<5>)(source, run, strip, planes, totals);
+}
+
+void transform_tiles(const Images& images, const Run& run, Span channels, const Planes& planes) {
+  (run.taps == 3 ? tiles_to_planes<3> : tiles_to_planes<5>)(images, run, channels, planes);
+}
+
+void write_tiles(const Planes& planes, const Epilogue& epilogue, const Run& run, Span channels, const Images& images) {
+  const bool relu = epilogue.activation == Activation::Relu;
+  const bool biased = relu || epilogue.bias != nullptr;
+  const auto write = run.taps == 3 ? (biased ? write_sums<3, true> : write_sums<3, false>)
+                                   : (biased ? write_sums<5, true> : write_sums<5, false>);
+  write(planes, epilogue.bias, relu ? 0 : -kInfinity, run, channels, images);
+  if (epilogue.activation != Activation::Tanh) return;
+  for_each_pixel(images, run, [&](int64_t /*row*/, int64_t /*column*/, float* pixel) {
+    apply_tanh(pixel + channels.first, channels.count);
+  });
+}
+
+void restore_blanks(const Source& source, const Epilogue& epilogue, const Run& run, Span channels,
+                    const Images& images) {
+  for (Run tile{run.image, run.row, run.column, 1, run.taps}; tile.column < run.column + run.tiles * run.side();
+       tile.column += run.side()) {
+    const uint64_t blank = blank_windows(run.taps, [&](int row, int column) {
+      return is_blank(source.images, tile.image, tile.row - source.margin + row, tile.column - source.margin + column);
+    });
+    if (blank == 0) continue;
+    for_each_pixel(images, tile, [&](int64_t row, int64_t column, float* pixel) {
+      if ((blank >> (row * kPoints + column) & 1U) == 0) return;
+      for (int64_t i = channels.first; i < channels.end(); i += kLanes) {
+        const int64_t lanes = channels.end() - i;
+        const Floats noisy = load(pixel + i, lanes);  // A NaN among the weights must still show.
+        const Floats bias = epilogue.bias != nullptr ? load(epilogue.bias + i, lanes) : 0.0F;
+        store(select(is_nan(noisy), noisy, activate(epilogue.activation, bias + 0.0F)), pixel + i, lanes);
+      }
+    });
+  }
+}
+
+void transform_kernel(const ConvProblem& problem, bool backward, Span rows, Span columns, const Planes& planes) {
+  (problem.window.rows.size == 3 ? kernel_to_planes<3> : kernel_to_planes<5>)(problem, backward, rows, columns, planes);
+}
+
+void write_kernel_gradient(const Planes& planes, const ConvProblem& problem, Span channels, float* gradient) {
+  (problem.window.rows.size == 3 ? planes_to_kernel<3> : planes_to_kernel<5>)(planes, problem, channels, gradient);
 }
 
 }  // namespace winograd

@@ -3,7 +3,7 @@
 #include "ops/conv/algorithms_cpu.h"
 #include "ops/conv/winograd_formulas.h"
 
-// Between images and the 36 planes in which a 3x3 convolution is 36 matrix products.
+// Between images and the 36 planes in which a convolution is 36 matrix products.
 
 TRAINER_KERNELS_BEGIN
 namespace winograd {
@@ -19,12 +19,16 @@ struct Images {
   }
 };
 
-/// Neighbouring tiles of 4x4 outputs in one row. `row` and `column` are those of the first output.
+/// Neighbouring tiles in one row. `row` and `column` are those of the first output.
 struct Run {
   int64_t image;
   int64_t row;
   int64_t column;
   int64_t tiles;
+  int taps;
+
+  /// Of a tile.
+  int side() const { return outputs_for(taps); }
 };
 
 /// 36 matrices. Their rows are padded to whole vectors, and the padding holds any values.
@@ -53,7 +57,7 @@ int64_t strip_floats(int64_t channels);
 void clear_strip(int64_t channels, float* strip);
 
 /// Writes a row of `planes` for each tile's patch. `totals`, unless null, has the channels padded to whole vectors, and
-/// gains the sum of the middle 4x4 of each patch.
+/// gains the sum of the middle of each patch.
 void transform_patches(const Source& source, const Run& run, float* strip, const Planes& planes, float* totals);
 
 /// Writes a row of `planes` for some channels of each tile. It is the transpose of `write_tiles`.

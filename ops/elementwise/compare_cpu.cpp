@@ -44,8 +44,8 @@ void run_where(const Where& /*op*/, const Call& call) {
   });
 }
 
-const Registration<Compare, run_compare> kCompare;
-const Registration<Where, run_where> kWhere;
+const Registration<Compare, run_compare, nullptr, kByElement> kCompare;
+const Registration<Where, run_where, nullptr, kByElement> kWhere;
 
 }  // namespace
 TRAINER_KERNELS_END

@@ -28,6 +28,12 @@ Tensor add_or_subtract(const Tensor& a, const Tensor& b) {
                        });
 }
 
+/// A large transposed matrix is copied first, in squares. Read row by row, each element would cost a cache line.
+Tensor by_rows(const Tensor& x) {
+  const bool is_transposed = x.rank() == 2 && x.strides()[0] == 1 && x.strides()[1] > 1 && x.dim(0) > 1;
+  return is_transposed && x.elements() >= 1 << 18 ? plain_floats(x) : x;
+}
+
 /// By squaring, which is exact wherever the result is a small whole number.
 Tensor whole_power(const Tensor& base, int exponent) {
   if (exponent == 1) return base;
@@ -41,7 +47,7 @@ Tensor run_map(const Operation& operation, TensorList operands) {
   Shape shape = operands.front().shape();
   for (const Tensor& operand : operands.subspan(1)) shape = broadcast_shapes(operation.name, shape, operand.shape());
   std::array<Tensor, 3> views;
-  for (size_t i = 0; i < operands.size(); ++i) views.at(i) = broadcast_view(operands[i], shape);
+  for (size_t i = 0; i < operands.size(); ++i) views.at(i) = broadcast_view(by_rows(operands[i]), shape);
   Tensor result = empty(shape);
   launch(operation, {}, std::span<const Tensor>(views).first(operands.size()), result);
   return result;

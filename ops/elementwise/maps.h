@@ -82,7 +82,11 @@ struct MapRegistration {
 
   template <class Map>
   static void add() {
-    if constexpr (!std::is_void_v<Map>) map_operation<Map>().kernel(Where).run = MapKernel<Map>::run;
+    if constexpr (!std::is_void_v<Map>) {
+      Kernel& kernel = map_operation<Map>().kernel(Where);
+      kernel.run = MapKernel<Map>::run;
+      kernel.row_cut = [](const Call& /*call*/) { return RowCut{RowCut::Kind::Elements}; };
+    }
   }
 };
 

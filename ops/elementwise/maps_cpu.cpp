@@ -14,12 +14,20 @@ using Operands = std::array<const float*, kMaxOperands>;
 void run_blocks(const Call& call, void (*apply)(Operands, float*, int64_t)) {
   std::array<Strided, kMaxOperands> inputs;
   for (size_t i = 0; i < call.inputs.size(); ++i) inputs[i] = Strided(call.inputs[i]);
-  for_each_block(call, [&](int64_t begin, int64_t count) {
+  const size_t used = call.inputs.size();
+  parallel_ranges(call.workers, call.outputs[0].shape.elements(), kParallelElements, [&](int64_t first, int64_t end) {
     alignas(64) std::array<Block<float>, kMaxOperands> buffers;
     Operands operands{};
-    for (size_t i = 0; i < call.inputs.size(); ++i) operands[i] = inputs[i].read(begin, count, buffers[i].data());
-    apply(operands, call.outputs[0].as() + begin, count);
-    flush_if_invariant(call, call.outputs[0].as() + begin, count);
+    int64_t filled = 0;  // Of a constant's buffer.
+    for (int64_t begin = first, count = 0; begin < end; begin += count, filled = std::max(filled, count)) {
+      count = std::min(kBlockElements, end - begin);
+      for (size_t i = 0; i < used; ++i) count = std::min(count, inputs[i].left_in_long_run(begin));
+      for (size_t i = 0; i < used; ++i) {
+        if (count > filled || !inputs[i].is_constant()) operands[i] = inputs[i].read(begin, count, buffers[i].data());
+      }
+      apply(operands, call.outputs[0].as() + begin, count);
+      flush_if_invariant(call, call.outputs[0].as() + begin, count);
+    }
   });
 }
 

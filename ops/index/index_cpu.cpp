@@ -79,8 +79,12 @@ void run_scatter_add(const ScatterAdd& /*op*/, const Call& call) {
   });
 }
 
+RowCut cut_gather(const Gather& /*op*/, const Call& call) {
+  return call.inputs[0].shape[0] == 1 ? kByRow<0> : RowCut();
+}
+
 const Registration<CheckRange, run_check_range> kCheckRange;
-const Registration<Gather, run_gather> kGather;
+const Registration<Gather, run_gather, nullptr, cut_gather> kGather;
 const Registration<ScatterAdd, run_scatter_add> kScatterAdd;
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -22,8 +23,8 @@ inline constexpr int kLanes = hn::MaxLanes(FloatTag());
 inline constexpr int kRegisters = kLanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 /// A constant of this type registers a kernel for the instruction set being compiled.
-template <class Op, auto Run, auto Workspace = nullptr>
-using Registration = KernelRegistration<Target::TRAINER_CPU_TARGET, Op, Run, Workspace>;
+template <class Op, auto Run, auto Workspace = nullptr, auto Cut = nullptr>
+using Registration = KernelRegistration<Target::TRAINER_CPU_TARGET, Op, Run, Workspace, Cut>;
 
 struct Floats {
   Floats() = default;
@@ -90,6 +91,25 @@ TRAINER_INLINE Mask operator||(Mask a, Mask b) { return {hn::Or(a.raw, b.raw)}; 
 TRAINER_INLINE Mask operator!(Mask mask) { return {hn::Not(mask.raw)}; }
 TRAINER_INLINE bool all_true(Mask mask) { return hn::AllTrue(FloatTag(), mask.raw); }
 
+TRAINER_INLINE bool same_bits(Floats a, Floats b) {
+  return hn::AllTrue(WordTag(), hn::Eq(hn::BitCast(WordTag(), a.raw), hn::BitCast(WordTag(), b.raw)));
+}
+
+TRAINER_INLINE float first_lane(Floats x) { return hn::GetLane(x.raw); }
+/// Lane i gets lane i + Distance, or that less kLanes.
+template <int Distance>
+TRAINER_INLINE Floats rotated(Floats x) {
+  const hn::RebindToSigned<FloatTag> tag;
+  const auto lanes = hn::And(hn::Iota(tag, Distance), hn::Set(tag, kLanes - 1));
+  return Floats(hn::TableLookupLanes(x.raw, hn::IndicesFromVec(FloatTag(), lanes)));
+}
+
+/// Starts to fetch a cache line, which may lie beyond the end of `data`.
+TRAINER_INLINE void prefetch(const float* data, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data) + offset * sizeof(float);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 TRAINER_INLINE Floats fused(Floats a, Floats b, Floats c) {
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128)
   return Floats(hn::MulAdd(a.raw, b.raw, c.raw));
@@ -144,43 +164,59 @@ TRAINER_INLINE Floats mantissa(Floats x) {
   return Floats(hn::Or(hn::BitCast(FloatTag(), fraction), Floats(1.0F).raw));
 }
 
-/// to[j * to_stride + i] = from[i * from_stride + j] for i and j below 4.
-TRAINER_INLINE void transpose_4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+#if HWY_TARGET != HWY_SCALAR
+/// Four floats from each of Lanes / 4 places that lie `stride` apart.
+template <int Lanes>
+TRAINER_INLINE auto load_fours(const float* from, int64_t stride) {
+  const hn::FixedTag<float, Lanes> tag;
+  if constexpr (Lanes == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    return hn::Combine(tag, load_fours<Lanes / 2>(from + Lanes / 8 * stride, stride),
+                       load_fours<Lanes / 2>(from, stride));
+  }
+}
+#endif
+
+/// to[j * to_stride + i] = from[i * from_stride + j] for i below Rows and j below 4.
+template <int Rows>
+TRAINER_INLINE void transpose_four_columns(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
 #if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < Rows; ++i) {
     for (int j = 0; j < 4; ++j) to[j * to_stride + i] = from[i * from_stride + j];
   }
 #else
-  const hn::FixedTag<float, 4> four;
-  const auto row0 = hn::LoadU(four, from);
-  const auto row1 = hn::LoadU(four, from + from_stride);
-  const auto row2 = hn::LoadU(four, from + 2 * from_stride);
-  const auto row3 = hn::LoadU(four, from + 3 * from_stride);
-  const auto even_low = hn::InterleaveLower(four, row0, row2);
-  const auto odd_low = hn::InterleaveLower(four, row1, row3);
-  const auto even_high = hn::InterleaveUpper(four, row0, row2);
-  const auto odd_high = hn::InterleaveUpper(four, row1, row3);
-  hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, to + 2 * to_stride);
-  hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, to + 3 * to_stride);
+  const hn::FixedTag<float, Rows> tag;
+  const auto row0 = load_fours<Rows>(from, 4 * from_stride);
+  const auto row1 = load_fours<Rows>(from + from_stride, 4 * from_stride);
+  const auto row2 = load_fours<Rows>(from + 2 * from_stride, 4 * from_stride);
+  const auto row3 = load_fours<Rows>(from + 3 * from_stride, 4 * from_stride);
+  const auto even_low = hn::InterleaveLower(tag, row0, row2);
+  const auto odd_low = hn::InterleaveLower(tag, row1, row3);
+  const auto even_high = hn::InterleaveUpper(tag, row0, row2);
+  const auto odd_high = hn::InterleaveUpper(tag, row1, row3);
+  hn::StoreU(hn::InterleaveLower(tag, even_low, odd_low), tag, to);
+  hn::StoreU(hn::InterleaveUpper(tag, even_low, odd_low), tag, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(tag, even_high, odd_high), tag, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(tag, even_high, odd_high), tag, to + 3 * to_stride);
 #endif
 }
 
 /// to[j * to_stride + i] = from[i * from_stride + j] for i below `rows` and j below `columns`.
-inline void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
-                      int64_t columns) {
-  int64_t i = 0;
-  for (; i + 4 <= rows; i += 4) {
+template <int Rows = std::max(kLanes, 4)>
+void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+  for (; rows >= Rows; rows -= Rows, from += Rows * from_stride, to += Rows) {
     int64_t j = 0;
-    for (; j + 4 <= columns; j += 4)
-      transpose_4x4(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
+    if constexpr (Rows > 1) {
+      for (; j + 4 <= columns; j += 4)
+        transpose_four_columns<Rows>(from + j, from_stride, to + j * to_stride, to_stride);
+    }
     for (; j < columns; ++j) {
-      for (int64_t row = i; row < i + 4; ++row) to[j * to_stride + row] = from[row * from_stride + j];
+      for (int i = 0; i < Rows; ++i) to[j * to_stride + i] = from[i * from_stride + j];
     }
   }
-  for (; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) to[j * to_stride + i] = from[i * from_stride + j];
+  if constexpr (Rows > 1) {
+    if (rows > 0) transpose<(Rows > 4 ? 4 : 1)>(from, from_stride, to, to_stride, rows, columns);
   }
 }
 

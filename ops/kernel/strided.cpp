@@ -51,6 +51,12 @@ Strided::Strided(const View& view) : data(view.data), dtype(view.dtype) {
   if (rank == 0) sizes[0] = strides[0] = rank = 1;
 }
 
+int64_t Strided::offset_of(int64_t element) const {
+  int64_t found = 0;
+  for_each_run(*this, element, 1, [&](int64_t offset, int64_t /*done*/, int64_t /*length*/) { found = offset; });
+  return found;
+}
+
 template <Element T>
 void Strided::copy_out(int64_t begin, int64_t count, T* values) const {
   const int64_t stride = strides[rank - 1];

@@ -17,6 +17,14 @@ struct Strided {
   explicit Strided(const View& view);
 
   bool is_contiguous() const { return rank == 1 && strides[0] == 1; }
+  bool is_constant() const { return rank == 1 && strides[0] == 0; }
+  /// Whether it has several runs of neighbouring elements that are each worth reading where they lie.
+  bool has_long_runs() const { return rank > 1 && strides[rank - 1] == 1 && sizes[rank - 1] >= kBlockElements / 4; }
+  /// With such runs, the elements from `begin` to the end of its own. Otherwise no limit.
+  int64_t left_in_long_run(int64_t begin) const {
+    return has_long_runs() ? sizes[rank - 1] - begin % sizes[rank - 1] : INT64_MAX;
+  }
+  int64_t offset_of(int64_t element) const;
 
   /// The elements from `begin` on as `T`: where they lie if that is how they are stored, or else copied to `buffer`.
   template <Element T>
@@ -39,6 +47,8 @@ struct Strided {
 template <Element T>
 const T* Strided::read(int64_t begin, int64_t count, T* buffer) const {
   if (dtype == kDTypeOf<T> && is_contiguous()) return static_cast<const T*>(data) + begin;
+  if (dtype == kDTypeOf<T> && has_long_runs() && count <= left_in_long_run(begin))
+    return static_cast<const T*>(data) + offset_of(begin);
   copy_out(begin, count, buffer);
   return buffer;
 }

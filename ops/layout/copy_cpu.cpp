@@ -56,8 +56,8 @@ void run_fill(const Fill& op, const Call& call) {
   copy(call, Strided({element.data(), {output.shape.elements()}, {0}, output.dtype, true}));
 }
 
-const Registration<Copy, run_copy> kCopy;
-const Registration<Fill, run_fill> kFill;
+const Registration<Copy, run_copy, nullptr, kByElement> kCopy;
+const Registration<Fill, run_fill, nullptr, kByElement> kFill;
 
 }  // namespace
 TRAINER_KERNELS_END

@@ -135,7 +135,20 @@ bool worth_packing(const Product& product) {
   return product.rows > 48 || product.b.row_stride % 512 == 0;
 }
 
+bool worth_packing_a(const Product& product) {
+  return product.a.row_stride == 1 && product.a.column_stride >= 128 && product.columns >= 64;
+}
+
+/// Of equal blocks.
+int64_t block_depth(int64_t depth, int64_t most) {
+  return divide_up(depth, std::max<int64_t>(1, divide_up(depth, most)));
+}
+
 }  // namespace
+
+bool is_in_place(const Product& product) {
+  return !worth_packing(product) && !worth_packing_a(product) && product.columns % kLanes == 0;
+}
 
 void pack(Matrix b, int64_t depth, int64_t columns, float* packed) {
   if (b.column_stride == 1) {
@@ -174,11 +187,17 @@ void pack(Matrix b, int64_t depth, int64_t columns, float* packed) {
 
 void gemm_packed(const Product& product) {
   const int64_t panel_stride = product.depth * kTileColumns;
-  const int64_t step = round_up(kBlockDepth * kBlockColumns / std::max<int64_t>(product.depth, 1) + 1, kTileColumns);
+  const int64_t depth_step = block_depth(product.depth, 2 * kBlockDepth);
+  const int64_t step = round_up(kBlockDepth * kBlockColumns / std::max<int64_t>(depth_step, 1) + 1, kTileColumns);
   for (int64_t column = 0; column < product.columns; column += step) {
-    Product block = block_of(product, column, std::min(step, product.columns - column), 0, product.depth);
-    block.b.data = product.b.data + column * product.depth;
-    multiply_block(block, kTileColumns, panel_stride, nullptr);
+    int64_t k = 0;
+    do {
+      const int64_t depth = std::min(depth_step, product.depth - k);
+      Product block = block_of(product, column, std::min(step, product.columns - column), k, depth);
+      block.b.data = product.b.data + column * product.depth + k * kTileColumns;
+      multiply_block(block, kTileColumns, panel_stride, nullptr);
+      k += depth;
+    } while (k < product.depth);
   }
 }
 
@@ -189,8 +208,8 @@ int64_t gemm_scratch(int64_t columns, int64_t depth) {
 
 void gemm(const Product& product, float* scratch) {
   const bool packs_b = worth_packing(product);
-  const bool packs_a = product.a.row_stride == 1 && product.a.column_stride >= 128 && product.columns >= 64;
-  const int64_t depth_step = divide_up(product.depth, std::max<int64_t>(1, divide_up(product.depth, kBlockDepth)));
+  const bool packs_a = worth_packing_a(product);
+  const int64_t depth_step = block_depth(product.depth, kBlockDepth);
   float* const a_scratch =
       packs_a ? scratch + packed_size(depth_step, std::min(product.columns, kBlockColumns)) : nullptr;
   for (int64_t column = 0; column < product.columns; column += kBlockColumns) {

@@ -22,6 +22,9 @@ struct Product {
 /// The floats of scratch memory that `gemm` needs for a product no larger than this. A multiple of 64.
 int64_t gemm_scratch(int64_t columns, int64_t depth);
 
+/// Whether it needs none, for this product or for whole tiles of it.
+bool is_in_place(const Product& product);
+
 /// On the calling thread. It reads b in place where that is faster, and otherwise packs it block by block.
 void gemm(const Product& product, float* scratch);
 

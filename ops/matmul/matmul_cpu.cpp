@@ -48,6 +48,8 @@ Cut cut_work(const Matmul& op, const Call& call) {
   return cut;
 }
 
+int64_t column_stride(const View& view) { return view.shape[-1] == 1 ? 1 : view.strides[-1]; }
+
 /// One matrix of a stack whose leading axes have any strides.
 Matrix matrix_of(const View& view, int64_t index) {
   int64_t offset = 0;
@@ -55,17 +57,26 @@ Matrix matrix_of(const View& view, int64_t index) {
     offset += index % view.shape[axis] * view.strides[axis];
     index /= view.shape[axis];
   }
-  return {view.as() + offset, view.strides[-2], view.shape[-1] == 1 ? 1 : view.strides[-1]};
+  return {view.as() + offset, view.strides[-2], column_stride(view)};
+}
+
+/// The floats of each worker.
+int64_t scratch_floats(const Cut& cut, const Call& call) {
+  const auto layout = [](const View& view) { return Matrix{nullptr, view.strides[-2], column_stride(view)}; };
+  if (is_in_place({cut.task_rows, cut.columns, cut.depth, layout(call.inputs[0]), layout(call.inputs[1]), nullptr, 0}))
+    return 0;
+  return gemm_scratch(cut.task_columns, cut.depth);
 }
 
 int64_t workspace(const Matmul& op, const Call& call) {
   const Cut cut = cut_work(op, call);
-  return std::min<int64_t>(call.workers, cut.tasks()) * gemm_scratch(cut.task_columns, cut.depth) * 4;
+  return std::min<int64_t>(call.workers, cut.tasks()) * scratch_floats(cut, call) * 4;
 }
 
 void run(const Matmul& op, const Call& call) {
   const Cut cut = cut_work(op, call);
   const View& bias = call.inputs[2];
+  const int64_t scratch = scratch_floats(cut, call);
   const int64_t group = divide_up(kTaskWork, cut.task_work());
   parallel_for(call.workers, divide_up(cut.tasks(), group), [&](int64_t first, int worker) {
     for (int64_t task = first * group; task < std::min(cut.tasks(), (first + 1) * group); ++task) {
@@ -82,12 +93,18 @@ void run(const Matmul& op, const Call& call) {
             .c_stride = cut.columns,
             .bias = bias.present ? bias.as() + column : nullptr,
             .activation = op.activation},
-           reinterpret_cast<float*>(call.workspace) + worker * gemm_scratch(cut.task_columns, cut.depth));
+           reinterpret_cast<float*>(call.workspace) + worker * scratch);
     }
   });
 }
 
-const Registration<Matmul, run, workspace> kMatmul;
+/// Every band reads all of b, which must stay in cache.
+RowCut cut_rows(const Matmul& op, const Call& call) {
+  const Shape& b = call.inputs[1].shape;
+  return op.depth_chunk == 0 && b.rank() == 2 && b.elements() <= 1 << 15 ? kByRow<1, 2> : RowCut();
+}
+
+const Registration<Matmul, run, workspace, cut_rows> kMatmul;
 
 }  // namespace
 TRAINER_KERNELS_END

@@ -70,14 +70,14 @@ void run_lines(const Op& op, const Call& call) {
                   [&](int64_t begin, int64_t end) { apply_range(lines, columns, tables, begin, end); });
 }
 
-template <class Op, class Lines>
-using LineRegistration = Registration<Op, run_lines<Lines, Op>, table_bytes<Op>>;
+template <class Op, class Lines, RowCut Cut>
+using LineRegistration = Registration<Op, run_lines<Lines, Op>, table_bytes<Op>, Cut>;
 
 const Registration<ChannelMoments, run_each_channel<MomentsOfSums, ChannelMoments>> kChannelMoments;
 const Registration<ChannelWeightGradients, run_each_channel<WeightGradientsOfSums, ChannelWeightGradients>>
     kChannelWeightGradients;
-const LineRegistration<NormalizeChannels, ForwardLines> kNormalizeChannels;
-const LineRegistration<ChannelInputGradient, BackwardLines> kChannelInputGradient;
+const LineRegistration<NormalizeChannels, ForwardLines, kByRow<1, 2, 3, 4, 5>> kNormalizeChannels;
+const LineRegistration<ChannelInputGradient, BackwardLines, kByRow<1, 2, 3, 4, 6>> kChannelInputGradient;
 
 }  // namespace
 TRAINER_KERNELS_END

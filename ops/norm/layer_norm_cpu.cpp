@@ -158,8 +158,8 @@ void run_input_gradient(const LayerNormInputGradient& /*op*/, const Call& call) 
   });
 }
 
-const Registration<LayerNormForward, run_layer_norm> kLayerNorm;
-const Registration<LayerNormInputGradient, run_input_gradient> kInputGradient;
+const Registration<LayerNormForward, run_layer_norm, nullptr, kByRow<1, 2>> kLayerNorm;
+const Registration<LayerNormInputGradient, run_input_gradient, nullptr, kByRow<3>> kInputGradient;
 
 }  // namespace
 TRAINER_KERNELS_END

@@ -99,7 +99,8 @@ Tensor normalize(std::string_view name, const Tensor& x, const Tensor& matrix, c
   const auto& [mean, residue, variance] = statistics;
   const Tensor scale = plain_floats(gamma);
   const Tensor y = empty(x.shape());
-  launch(NormalizeChannels{options.epsilon}, {matrix, mean, residue, variance, scale, plain_floats(beta)}, y);
+  launch(NormalizeChannels{options.epsilon}, {matrix, mean, residue, variance, scale, plain_floats(beta)},
+         as_matrix(y));
   const Tensor result =
       with_gradient(name, y, {x, gamma, beta}, {matrix, mean, residue, variance, scale},
                     [epsilon = options.epsilon](Backward& backward) { set_channel_gradients(epsilon, backward); });

@@ -149,8 +149,8 @@ void backward(const Pool2DBackward& op, const Call& call) {
   });
 }
 
-const Registration<Pool2DForward, forward> kForward;
-const Registration<Pool2DBackward, backward> kBackward;
+const Registration<Pool2DForward, forward, nullptr, kByRow<>> kForward;
+const Registration<Pool2DBackward, backward, nullptr, kByRow<>> kBackward;
 
 }  // namespace
 TRAINER_KERNELS_END

@@ -63,7 +63,7 @@ void run_keep_scaled(const KeepScaled& op, const Call& call) {
 }
 
 const Registration<Draw, run_draw> kDraw;
-const Registration<KeepScaled, run_keep_scaled> kKeepScaled;
+const Registration<KeepScaled, run_keep_scaled, nullptr, kByElement> kKeepScaled;
 
 }  // namespace
 TRAINER_KERNELS_END

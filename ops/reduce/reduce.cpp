@@ -43,8 +43,9 @@ Tensor gathered_axes(const Tensor& x, const Reduction& reduction) {
     }
   }
   for (int axis = end; axis < x.rank(); ++axis) order.push_back(axis);
-  return reshape(plain_floats(transpose(x.detach(), order)),
-                 {reduction.kept.slice(0, end).elements(), reduction.count, reduction.kept.slice(end).elements()});
+  const Shape shape{reduction.kept.slice(0, end).elements(), reduction.count, reduction.kept.slice(end).elements()};
+  const Tensor plain = plain_floats(std::is_sorted(order.begin(), order.end()) ? x : transpose(x.detach(), order));
+  return strided_view(plain, shape, contiguous_strides(shape));
 }
 
 Tensor reduce(Reduce::Kind kind, const Tensor& x, const Reduction& reduction, float divisor = 1) {
@@ -56,7 +57,7 @@ Tensor reduce(Reduce::Kind kind, const Tensor& x, const Reduction& reduction, fl
     launch(Reduce{kind, chunk, chunks == 1 ? divisor : 1}, partial, next);
     partial = next;
   } while (partial.dim(1) > 1);
-  return reshape(partial, reduction.result);
+  return strided_view(partial, reduction.result, contiguous_strides(reduction.result));
 }
 
 void check_not_empty(std::string_view name, const Tensor& x, int64_t count) {

@@ -17,7 +17,9 @@ void reduce_band(const float* from, int64_t stride, int64_t rows, int64_t column
   for (int64_t row = 0; row < rows; ++row, from += stride) {
 #pragma GCC unroll 8
     for (int64_t v = 0; v < kBandVectors; ++v) {
-      if (v * kLanes < columns) results[v] = combine<Kind>(results[v], load(from + v * kLanes, columns - v * kLanes));
+      if (v * kLanes >= columns) continue;
+      if (stride >= 512 && v * kLanes % 16 == 0) prefetch(from, v * kLanes + kBandColumns);  // For the next band.
+      results[v] = combine<Kind>(results[v], load(from + v * kLanes, columns - v * kLanes));
     }
   }
 #pragma GCC unroll 8
@@ -76,7 +78,7 @@ void run_arg_extreme(const ArgExtreme& op, const Call& call) {
                   });
 }
 
-const Registration<Reduce, run_reduce> kReduce;
+const Registration<Reduce, run_reduce, nullptr, kByRow<>> kReduce;
 const Registration<ArgExtreme, run_arg_extreme> kArgExtreme;
 
 }  // namespace

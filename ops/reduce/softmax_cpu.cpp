@@ -63,8 +63,8 @@ void run_sparse_crossentropy(const SparseCrossentropy& /*op*/, const Call& call)
   });
 }
 
-const Registration<RowSoftmax, run_softmax> kSoftmax;
-const Registration<SparseCrossentropy, run_sparse_crossentropy> kSparseCrossentropy;
+const Registration<RowSoftmax, run_softmax, nullptr, kByRow<>> kSoftmax;
+const Registration<SparseCrossentropy, run_sparse_crossentropy, nullptr, kByRow<>> kSparseCrossentropy;
 
 }  // namespace
 TRAINER_KERNELS_END

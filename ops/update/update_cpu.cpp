@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <atomic>
 
+#include "ops/kernel/pieces.h"
 #include "ops/kernel/simd.h"
 #include "ops/update/formulas.h"
 #include "ops/update/launches.h"
 
-// The tensors of a launch are laid end to end and cut into ranges, so many small ones cost as little as one large one.
+// A task takes the same part of every tensor, so a thread mostly meets the rows of a gradient that it made itself.
+// Small tensors are dealt out in turn.
 
 TRAINER_KERNELS_BEGIN
 namespace {
@@ -15,12 +17,15 @@ template <class Body>
 void for_each_stretch(const Call& call, std::span<const View> tensors, int64_t grain, const Body& body) {
   int64_t total = 0;
   for (const View& tensor : tensors) total += tensor.shape.elements();
-  parallel_ranges(call.workers, total, grain, [&](int64_t begin, int64_t end) {
-    for (size_t i = 0; end > 0; ++i) {
-      const int64_t size = tensors[i].shape.elements();
-      if (begin < size) body(i, std::max<int64_t>(begin, 0), std::min(end, size));
-      begin -= size;
-      end -= size;
+  const int64_t tasks = call.workers == 1 ? 1 : std::clamp<int64_t>(total / grain, 1, int64_t{4} * call.workers);
+  parallel_for(call.workers, tasks, [&](int64_t task, int /*worker*/) {
+    int64_t dealt = 0;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const Pieces pieces = Pieces::at_most(tasks, tensors[i].shape.elements(), 256);
+      const bool is_small = 4 * pieces.count() < 3 * tasks;
+      const int64_t piece = is_small ? (task + tasks - dealt) % tasks : task;
+      if (piece < pieces.count()) body(i, pieces[piece].first, pieces[piece].end());
+      if (is_small) dealt = (dealt + pieces.count()) % tasks;
     }
   });
 }
@@ -31,13 +36,20 @@ void update_stretch(const Step<Rule> step, const float* gradient, std::span<cons
   float* weights = state[0].as();
   std::array<float*, kMaxSlots> slots{};
   for (int s = 0; s < Slots; ++s) slots[s] = state[1 + s].as();
+  // Most rows of a large vocabulary have no gradient and stay as they are. Not writing them saves a third of the time.
+  const bool is_huge = state[0].shape.elements() >= 1 << 22;
   for (int64_t i = begin; i < end; i += kLanes) {
     Floats weight = load(weights + i, end - i);
     std::array<Floats, kMaxSlots> values;
     for (int s = 0; s < kMaxSlots; ++s) values[s] = s < Slots ? load(slots[s] + i, end - i) : Floats(0.0F);
-    step.apply(load(gradient + i, end - i), weight, values.data());
-    store(weight, weights + i, end - i);
-    for (int s = 0; s < Slots; ++s) store(values[s], slots[s] + i, end - i);
+    const Floats g = load(gradient + i, end - i);
+    step.apply(g, weight, values.data());
+    const bool rests = is_huge && all_true(g == 0.0F);
+    const auto write = [&](Floats value, float* to) {
+      if (!rests || !same_bits(value, load(to, end - i))) store(value, to, end - i);
+    };
+    write(weight, weights + i);
+    for (int s = 0; s < Slots; ++s) write(values[s], slots[s] + i);
   }
 }
 
@@ -54,8 +66,14 @@ void run_update(const Rule& rule, const Call& call) {
 }
 
 bool all_within(const float* values, int64_t count, float limit) {
+  const auto fits = [&](int64_t i, int64_t lanes) { return absolute(load(values + i, lanes)) <= limit; };
   Mask within = Floats(0.0F) <= limit;
-  for (int64_t i = 0; i < count; i += kLanes) within = within && absolute(load(values + i, count - i)) <= limit;
+  int64_t i = 0;
+  for (constexpr int64_t kStep = kLanes; i + 4 * kStep <= count; i += 4 * kStep) {
+    within = within &&
+             ((fits(i, kStep) && fits(i + kStep, kStep)) && (fits(i + 2 * kStep, kStep) && fits(i + 3 * kStep, kStep)));
+  }
+  for (; i < count; i += kLanes) within = within && fits(i, count - i);
   return all_true(within);
 }
 

@@ -237,7 +237,7 @@ TEST(MemoryLimit, CountsTheBatchesThatWorkersReadAhead) {
                        }).prefetch({.workers = 2, .ahead = 3});
   const Room room(5 << 20);
   const auto fit = [&](int64_t batch_size) { model.fit(data, {.batch_size = batch_size, .verbose = false}); };
-  const int64_t largest = advice_of([&] { fit(500); });
+  const int64_t largest = advice_of([&] { fit(800); });
   ASSERT_GT(largest, 50);
   fit(largest);
 }

@@ -5,32 +5,29 @@
 #include "ops/conv/winograd_formulas.h"
 #include "ops/kernel/math.h"
 
-// 3x3 convolutions in the order of winograd_formulas.h. A thread transforms one channel of one tile, between the images
-// and 36 planes of [tiles, channels] in the workspace. The planes are then a stack of matrix products.
+// 3x3 and 5x5 convolutions in the order of winograd_formulas.h. A thread transforms one channel of one tile, between
+// the images and 36 planes of [tiles, channels] in the workspace. The planes are then a stack of matrix products.
 
 namespace trainer::cuda {
 namespace {
 
-using scalar::winograd::kOutputs;
 using scalar::winograd::kPlanes;
 using scalar::winograd::kPoints;
-using scalar::winograd::kTaps;
+using scalar::winograd::outputs_for;
 using scalar::winograd::transform_square;
-
-constexpr int kWeights = kTaps * kTaps;
 
 /// Images as a grid of tiles, each of which starts `margin` above and to the left of its place.
 struct Tiled {
   float* data;
   Images images;
   Images tiles;  ///< With the images' channels.
+  int side;      ///< Of a tile.
   int64_t margin;
 
   constexpr int64_t count() const { return tiles.count * tiles.height * tiles.width; }
   /// Null outside the images.
   TRAINER_DEVICE float* find(const Place& tile, int row, int column) const {
-    const Place at{tile.image, tile.row * kOutputs - margin + row, tile.column * kOutputs - margin + column,
-                   tile.channel};
+    const Place at{tile.image, tile.row * side - margin + row, tile.column * side - margin + column, tile.channel};
     const bool inside = at.row >= 0 && at.row < images.height && at.column >= 0 && at.column < images.width;
     return inside ? data + images.index(at) : nullptr;
   }
@@ -41,10 +38,11 @@ struct Tiled {
 };
 
 /// The tiles are those that cover `result`.
-Tiled tiled(float* data, const Shape& shape, const Shape& result, int64_t margin = 0) {
+Tiled tiled(float* data, const Shape& shape, const Shape& result, int side, int64_t margin = 0) {
   return {data,
           Images::of(shape),
-          {shape[0], divide_up(result[1], kOutputs), divide_up(result[2], kOutputs), shape[3]},
+          {shape[0], divide_up(result[1], side), divide_up(result[2], side), shape[3]},
+          side,
           margin};
 }
 
@@ -60,43 +58,46 @@ struct Points {
 };
 
 /// Makes planes of [channels, filters], with `turned` of the kernel turned by half a circle.
+template <int Taps>
 __global__ void transform_kernel(const float* __restrict__ kernel, int64_t count, bool turned, float* planes) {
   for (int64_t i = first_index(); i < count; i += grid_threads()) {
-    transform_square<kTaps>([](const auto& line) { return scalar::winograd::from_taps(line); },
-                            [&](int row, int column) {
-                              const int tap = row * kTaps + column;
-                              return kernel[(turned ? kWeights - 1 - tap : tap) * count + i];
-                            },
-                            Points{planes + i, count});
+    transform_square<Taps>([](const auto& line) { return scalar::winograd::from_taps(line); },
+                           [&](int row, int column) {
+                             const int tap = row * Taps + column;
+                             return kernel[(turned ? Taps * Taps - 1 - tap : tap) * count + i];
+                           },
+                           Points{planes + i, count});
   }
 }
 
 /// `totals`, unless null, gets the sum of the middle of each patch.
+template <int Taps>
 __global__ void transform_patches(Tiled source, float* planes, float* totals) {
-  using scalar::winograd::sum_of_four;
+  using scalar::winograd::sum_of_middle;
   for (int64_t i = first_index(); i < source.tiles.elements(); i += grid_threads()) {
     const Place tile = source.tiles.place(i);
     const auto read = [&](int row, int column) { return source.read(tile, row, column); };
-    const auto middle = [&](int j) { return sum_of_four(read(1, j), read(2, j), read(3, j), read(4, j)); };
-    if (totals != nullptr) totals[i] = sum_of_four(middle(1), middle(2), middle(3), middle(4));
+    const auto middle = [&](int j) { return sum_of_middle<Taps>([&](int row) { return read(row, j); }); };
+    if (totals != nullptr) totals[i] = sum_of_middle<Taps>(middle);
     transform_square<kPoints>([](const auto& line) { return scalar::winograd::from_inputs(line); }, read,
                               Points{planes + i, source.tiles.elements()});
   }
 }
 
+template <int Taps>
 __global__ void transform_tiles(Tiled source, float* planes) {
   for (int64_t i = first_index(); i < source.tiles.elements(); i += grid_threads()) {
     const Place tile = source.tiles.place(i);
-    transform_square<kOutputs>([](const auto& line) { return scalar::winograd::from_outputs(line); },
-                               [&](int row, int column) { return source.read(tile, row, column); },
-                               Points{planes + i, source.tiles.elements()});
+    transform_square<kPoints + 1 - Taps>([](const auto& line) { return scalar::winograd::from_outputs(line); },
+                                         [&](int row, int column) { return source.read(tile, row, column); },
+                                         Points{planes + i, source.tiles.elements()});
   }
 }
 
-__global__ void find_blanks(Tiled source, uint64_t* blanks) {
+__global__ void find_blanks(Tiled source, int taps, uint64_t* blanks) {
   for (int64_t i = first_index(); i < source.count(); i += grid_threads()) {
     const Place tile = source.tiles.place(i * source.tiles.channels);
-    blanks[i] = scalar::winograd::blank_windows([&](int row, int column) {
+    blanks[i] = scalar::winograd::blank_windows(taps, [&](int row, int column) {
       const float* const pixel = source.find(tile, row, column);
       for (int64_t channel = 0; pixel != nullptr && channel < source.images.channels; ++channel) {
         if (pixel[channel] != 0) return false;
@@ -112,13 +113,14 @@ struct Epilogue {
   Activation activation;
 };
 
+template <int Taps>
 __global__ void write_tiles(float* planes, Epilogue epilogue, Tiled result) {
   const bool adds = epilogue.bias != nullptr || epilogue.activation == Activation::Relu;
   for (int64_t i = first_index(); i < result.tiles.elements(); i += grid_threads()) {
     const Place tile = result.tiles.place(i);
     const float bias = epilogue.bias != nullptr ? epilogue.bias[tile.channel] : 0.0F;
     const uint64_t blanks = epilogue.blanks != nullptr ? epilogue.blanks[i / result.tiles.channels] : 0;
-    transform_square<kPoints>([](const auto& line) { return scalar::winograd::to_outputs(line); },
+    transform_square<kPoints>([](const auto& line) { return scalar::winograd::to_outputs<Taps>(line); },
                               Points{planes + i, result.tiles.elements()},
                               [&](int row, int column, float sum) {
                                 float* const output = result.find(tile, row, column);
@@ -132,11 +134,12 @@ __global__ void write_tiles(float* planes, Epilogue epilogue, Tiled result) {
 }
 
 /// Planes of [chunks, count] -> [chunks, taps, count], turned by half a circle.
+template <int Taps>
 __global__ void write_kernel_gradients(float* planes, int64_t chunks, int64_t count, float* __restrict__ gradients) {
   for (int64_t i = first_index(); i < chunks * count; i += grid_threads()) {
-    float* const last = gradients + (i / count * kWeights + kWeights - 1) * count + i % count;
-    scalar::winograd::to_kernel_gradient(Points{planes + i, chunks * count}, [&](int row, int column, float sum) {
-      last[-(row * kTaps + column) * count] = sum;
+    float* const last = gradients + ((i / count + 1) * Taps * Taps - 1) * count + i % count;
+    scalar::winograd::to_kernel_gradient<Taps>(Points{planes + i, chunks * count}, [&](int row, int column, float sum) {
+      last[-(row * Taps + column) * count] = sum;
     });
   }
 }
@@ -145,11 +148,15 @@ __global__ void write_kernel_gradients(float* planes, int64_t chunks, int64_t co
 class Plan {
  public:
   Plan(const ConvSizes& sizes, bool backward, float* source, float* result, std::byte* memory)
-      : backward_(backward), pairs_(sizes.channels * sizes.filters), parts_(memory) {
+      : backward_(backward),
+        taps_(static_cast<int>(sizes.window.rows.size)),
+        pairs_(sizes.channels * sizes.filters),
+        parts_(memory) {
     const Shape to = backward ? sizes.x() : sizes.y();
     const int64_t margin = sizes.window.rows.margin;
-    source_ = tiled(source, backward ? sizes.y() : sizes.x(), to, backward ? 2 - margin : margin);
-    result_ = tiled(result, to, to);
+    source_ =
+        tiled(source, backward ? sizes.y() : sizes.x(), to, outputs_for(taps_), backward ? taps_ - 1 - margin : margin);
+    result_ = tiled(result, to, to, outputs_for(taps_));
     chunks_ = {tile_chunks(sizes, result_.count())};
     weights_ = parts_.take(kPlanes * pairs_);
     patches_ = parts_.take(kPlanes * source_.tiles.elements());
@@ -157,20 +164,22 @@ class Plan {
     blanks_ = reinterpret_cast<uint64_t*>(parts_.take(backward ? 0 : 2 * result_.count()));
     totals_ = parts_.take(backward ? source_.tiles.elements() : 0);
     sums_ = parts_.take(backward ? kPlanes * chunks_.count() * pairs_ : 0);
-    partials_ = parts_.take(backward ? kWeights * chunks_.count() * pairs_ : 0);
+    partials_ = parts_.take(backward ? chunks_.count() * pairs_ * taps_ * taps_ : 0);
   }
 
   int64_t bytes() const { return parts_.bytes(); }
 
   /// The first stage.
   void make_patches() const {
-    launch(transform_patches, threads_for(source_.tiles.elements()), source_, patches_, totals_);
+    launch(taps_ == 3 ? transform_patches<3> : transform_patches<5>, threads_for(source_.tiles.elements()), source_,
+           patches_, totals_);
   }
 
   void convolve(const float* kernel, const float* bias, Activation activation) const {
     const int64_t depth = source_.tiles.channels;
     const int64_t columns = result_.tiles.channels;
-    launch(transform_kernel, threads_for(pairs_), kernel, pairs_, backward_, weights_);
+    launch(taps_ == 3 ? transform_kernel<3> : transform_kernel<5>, threads_for(pairs_), kernel, pairs_, backward_,
+           weights_);
     multiply_in_chunks({.rows = result_.count(),
                         .columns = columns,
                         .depth = depth,
@@ -181,14 +190,15 @@ class Plan {
                         .c_stack = result_.tiles.elements(),
                         .count = kPlanes},
                        {{depth, depth}});
-    if (!backward_) launch(find_blanks, threads_for(source_.count()), source_, blanks_);
-    launch(write_tiles, threads_for(result_.tiles.elements()), tiles_, {bias, blanks_, activation}, result_);
+    if (!backward_) launch(find_blanks, threads_for(source_.count()), source_, taps_, blanks_);
+    launch(taps_ == 3 ? write_tiles<3> : write_tiles<5>, threads_for(result_.tiles.elements()), tiles_,
+           {bias, blanks_, activation}, result_);
   }
 
   void kernel_gradient(float* x, float* gradient) const {
-    const Tiled inputs{x, result_.images, result_.tiles, 0};
+    const Tiled inputs{x, result_.images, result_.tiles, result_.side, 0};
     const int64_t filters = source_.tiles.channels;
-    launch(transform_tiles, threads_for(inputs.tiles.elements()), inputs, tiles_);
+    launch(taps_ == 3 ? transform_tiles<3> : transform_tiles<5>, threads_for(inputs.tiles.elements()), inputs, tiles_);
     multiply_in_chunks({.rows = inputs.tiles.channels,
                         .columns = filters,
                         .depth = inputs.count(),
@@ -199,8 +209,9 @@ class Plan {
                         .c_stack = pairs_,
                         .count = kPlanes},
                        chunks_);
-    launch(write_kernel_gradients, threads_for(chunks_.count() * pairs_), sums_, chunks_.count(), pairs_, partials_);
-    add_chunks(partials_, chunks_.count(), kWeights * pairs_, gradient);
+    launch(taps_ == 3 ? write_kernel_gradients<3> : write_kernel_gradients<5>, threads_for(chunks_.count() * pairs_),
+           sums_, chunks_.count(), pairs_, partials_);
+    add_chunks(partials_, chunks_.count(), pairs_ * taps_ * taps_, gradient);
   }
 
   void bias_gradient(float* gradient) const {
@@ -209,6 +220,7 @@ class Plan {
 
  private:
   bool backward_;
+  int taps_;
   int64_t pairs_;  // Of a channel and a filter.
   Workspace parts_;
   Tiled source_{};

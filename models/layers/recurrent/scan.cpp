@@ -1,3 +1,4 @@
+#include "core/recorder.h"
 #include "models/layers/built_in.h"
 #include "trainer/layers/recurrent.h"
 
@@ -13,6 +14,16 @@ RecurrentResult CellDefinition::scan(TensorList sequences, const RecurrentOption
   const int64_t batch = sequences.front().dim(0);
   const int64_t time = sequences.front().dim(1);
   if (time == 0) fail<ShapeError>("its input has the shape {}, with no steps", sequences.front().shape());
+  if (time > 2 && Recorder::is_rehearsing()) {  // Two steps show every shape, and each one listed takes memory.
+    const auto shortened = [](const Tensor& x) { return x.defined() ? slice(x, 1, {0, 2}) : x; };
+    Tensors starts;
+    for (const Tensor& x : sequences) starts.push_back(shortened(x));
+    RecurrentOptions brief = sequence;
+    brief.mask = shortened(sequence.mask);
+    auto [output, states] = scan(starts, brief, step);
+    if (sequence.return_sequences) output = broadcast_to(slice(output, 1, {0, 1}), output.shape().with(1, time));
+    return {output, states};
+  }
   std::vector<Tensors> slices;
   for (const Tensor& x : sequences) {
     // Padding may hold NaN, which would reach the weights' gradients even from a step whose result is not used.

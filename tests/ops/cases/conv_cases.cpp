@@ -93,6 +93,8 @@ std::vector<Case> rows() {
       without_bias(conv("winograd_wide", {1, 5, 131, 8}, 3, 33)),
       with_constant({0}, conv("winograd_constant_input", {2, 9, 10, 11}, 3, 9, {.activation = kRelu})),
       with_constant({1, 2}, conv("winograd_frozen", {2, 10, 9, 10}, 3, 13, {.activation = kRelu})),
+      conv("winograd_five_same", {3, 9, 12, 9}, 5, 17, {.padding = kSame, .activation = kRelu}),
+      conv("winograd_five_valid", {2, 13, 26, 19}, 5, 8, {.activation = kTanh}),
       conv("many_channels_in_chunks", {2, 17, 19, 18}, 2, 67, {.padding = kSame}),
       conv("few_channels_in_chunks", {5, 2, 151, 2}, {1, 3}, 3),
       // A GPU gives the first to cuDNN in pieces, and keeps the others for its own kernels.
