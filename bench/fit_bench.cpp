@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "bench/measure.h"
+#include "core/awake_clock.h"
 #include "core/backend.h"
 #include "core/cuda_loader.h"
 #include "ops/update/launches.h"
@@ -122,27 +123,53 @@ void invariant(benchmark::State& state, Workload (*make)()) {
   set_determinism(outer);
 }
 
-/// The median, over pairs of epochs, of what the checks for NaN add. Users cannot turn them off, so this empties their
-/// kernel.
+/// Takes the kernels that check for NaN away for every other step, which no user can do.
+class GuardSwitch : public Callback {
+ public:
+  GuardSwitch() = default;
+  ~GuardSwitch() override {
+    if (!is_on_) flip();
+  }
+  GuardSwitch(const GuardSwitch&) = delete;
+  GuardSwitch& operator=(const GuardSwitch&) = delete;
+
+  void on_step_end(FitRun& /*run*/, int64_t step) override {
+    const double seconds = Seconds(std::chrono::steady_clock::now() - start_).count();
+    if (step > 2) shares_.push_back(is_on_ ? seconds / last_seconds_ : last_seconds_ / seconds);
+    flip();
+    last_seconds_ = seconds;
+    start_ = std::chrono::steady_clock::now();
+  }
+
+  /// What it adds, as the median over neighbouring steps.
+  double percent() {
+    std::sort(shares_.begin(), shares_.end());
+    return 100 * (shares_[shares_.size() / 2] - 1);
+  }
+
+ private:
+  void flip() {
+    for (auto& [name, other] : others_) std::swap(operation(name).kernel(cpu_backend().target()).run, other);
+    is_on_ = !is_on_;
+  }
+  static void nothing(const Call& /*call*/) {}
+
+  std::map<const char*, decltype(Kernel::run)> others_{
+      {CheckMagnitude::kName, nothing}, {CheckUnlessBounded::kName, nothing}, {BoundSums::kName, nothing}};
+  bool is_on_ = true;
+  std::chrono::steady_clock::time_point start_;
+  double last_seconds_ = 0;
+  std::vector<double> shares_;
+};
+
 void guards(benchmark::State& state, Workload (*make)()) {
   if (current_device() != Device::cpu()) return state.SkipWithError("a GPU's graph keeps the kernel");
   const Workload workload = make();
   workload.model.compile({.optimizer = Adam(), .loss = workload.loss});
-  const auto epoch_seconds = [&] {
-    const FitOptions options{.batch_size = workload.batch_size, .verbose = false};
-    return workload.model.fit(workload.data.inputs, workload.data.labels, options).front().seconds;
-  };
-  epoch_seconds();
-  auto& check = operation(CheckMagnitude::kName).kernel(cpu_backend().target()).run;
-  std::vector<double> shares;
-  while (state.KeepRunning()) {
-    const double guarded = epoch_seconds();
-    const auto kept = std::exchange(check, [](const Call& /*call*/) {});
-    shares.push_back(guarded / epoch_seconds() - 1);
-    check = kept;
-  }
-  std::sort(shares.begin(), shares.end());
-  state.counters["percent"] = 100 * shares[shares.size() / 2];
+  const auto guard_switch = std::make_shared<GuardSwitch>();
+  const FitOptions options{.batch_size = workload.batch_size, .callbacks = {guard_switch}, .verbose = false};
+  while (state.KeepRunning()) workload.model.fit(workload.data.inputs, workload.data.labels, options);
+  state.counters["percent"] = guard_switch->percent();
 }
 
 void predict_one_row(benchmark::State& state, Workload (*make)()) {
@@ -158,7 +185,7 @@ void predict_one_row(benchmark::State& state, Workload (*make)()) {
 #define TRAINER_WORKLOAD(name)                                                                           \
   TRAINER_STEPS(fit, name);                                                                              \
   BENCHMARK_CAPTURE(processes, name, name)->UseRealTime()->Iterations(2)->Unit(benchmark::kMillisecond); \
-  BENCHMARK_CAPTURE(guards, name, name)->UseRealTime()->Iterations(21)->Unit(benchmark::kMillisecond);   \
+  BENCHMARK_CAPTURE(guards, name, name)->UseRealTime()->Iterations(20)->Unit(benchmark::kMillisecond);   \
   TRAINER_STEPS(invariant, name);                                                                        \
   TRAINER_STEPS(replicas, name)->Arg(1)->Arg(2);                                                         \
   BENCHMARK_CAPTURE(predict_one_row, name, name)->UseRealTime()->Unit(benchmark::kMicrosecond)

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "core/bands.h"
 #include "core/launch.h"
 #include "core/recorder.h"
 
@@ -62,7 +61,7 @@ void fill_what_was_kept(Recording recording) {
 }
 
 StepMemory as_planned(Recording recording) {
-  fuse_into_bands(recording);
+  optimize(recording);
   const std::vector<Lifetime> lifetimes = lifetimes_of(recording);
   std::vector<int64_t> changes(recording.launches.size() + 1);
   for (const auto& [bytes, first, last] : lifetimes) {

@@ -52,6 +52,15 @@ int64_t free_host_bytes(const std::string& root) {
   return least;
 }
 
+std::byte* allocate_on_heap(int64_t bytes) {
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  const bool large = bytes >= kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, large ? kHugePage : kAlignment, bytes) != 0) return nullptr;
+  if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(memory);
+}
+
 int64_t HostMemory::margin_bytes() { return kBytesBetweenChecks; }
 
 std::byte* HostMemory::reserve(int64_t bytes) {
@@ -64,16 +73,12 @@ std::byte* HostMemory::reserve(int64_t bytes) {
   } else {
     unchecked_bytes_ += bytes;
   }
-  // Huge pages spare large buffers most of their page faults and TLB misses.
-  constexpr int64_t kHugePage = int64_t{2} << 20;
-  const bool large = bytes >= kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, large ? kHugePage : kAlignment, bytes) != 0) return nullptr;
-  if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+  std::byte* const memory = allocate_on_heap(bytes);
+  if (memory == nullptr) return nullptr;
   // The system counts a page only once it is written, and the next request must not be promised the same ones.
   const int64_t page = sysconf(_SC_PAGESIZE);
-  for (int64_t i = 0; is_scarce && i < bytes; i += page) static_cast<char*>(memory)[i] = 0;
-  return static_cast<std::byte*>(memory);
+  for (int64_t i = 0; is_scarce && i < bytes; i += page) memory[i] = {};
+  return memory;
 }
 
 void HostMemory::release(std::byte* memory, int64_t /*bytes*/) noexcept { std::free(memory); }

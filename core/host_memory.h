@@ -10,6 +10,9 @@ namespace trainer {
 /// they cache included. `root` is put before the paths of /proc and /sys.
 int64_t free_host_bytes(const std::string& root = "");
 
+/// For `std::free`, or null. Huge pages spare a large block most of its page faults and TLB misses.
+std::byte* allocate_on_heap(int64_t bytes);
+
 /// Linux grants memory that it does not have, and kills the process that then uses it. This refuses instead.
 class HostMemory final : public MemorySource {
  public:

@@ -6,6 +6,7 @@
 
 #include "core/bands.h"
 #include "core/launch.h"
+#include "core/primitives.h"
 #include "core/replica.h"
 #include "core/timeline.h"
 
@@ -36,6 +37,11 @@ int64_t workspace_bytes(Device device, const Recording::Launch& launch) {
   return queue.workspace_bytes(kernel, call_of(launch, launch.attributes.data(), queue.workers(), views));
 }
 
+void optimize(Recording& recording) {
+  shorten_checks(recording);
+  fuse_into_bands(recording);
+}
+
 std::vector<Lifetime> lifetimes_of(const Recording& recording) {
   std::vector<Lifetime> lifetimes(recording.buffers.size());
   for (int64_t now = 0; now < std::ssize(recording.launches); ++now) {
@@ -55,10 +61,10 @@ Plan::Plan(Recording recording)
       target_(backend_.target()),
       workers_(backend_.workers()),
       generation_(plan_generation) {
+  optimize(recording);
   std::vector<std::shared_ptr<Storage>> outside;
   for (const Recording::Buffer& buffer : recording.buffers) outside.push_back(settle(buffer));
 
-  fuse_into_bands(recording);
   const ArenaLayout layout = lay_out_arena(lifetimes_of(recording));
   arena_.emplace(recording.device, layout.bytes);
   allocate();

@@ -16,6 +16,9 @@ void invalidate_plans();
 
 int64_t workspace_bytes(Device device, const Recording::Launch& launch);
 
+/// Rewrites it into launches that have the same effect sooner, as a plan does.
+void optimize(Recording& recording);
+
 /// What a plan would put in its arena: one for each buffer, empty if a tensor still refers to it, and then one for each
 /// launch's workspace.
 std::vector<Lifetime> lifetimes_of(const Recording& recording);

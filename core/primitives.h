@@ -14,4 +14,8 @@ void fill(const Tensor& destination, long double value);
 /// The sum of two gradients of one shape.
 Tensor add_gradients(const Tensor& a, const Tensor& b);
 
+struct Recording;
+/// Lets the guards of a plan for the CPU pass over gradients that are sure to be finite.
+void shorten_checks(Recording& recording);
+
 }  // namespace trainer

@@ -21,7 +21,7 @@ int64_t checked_bytes(const Shape& shape, DType dtype) {
   for (const int64_t size : shape) {
     if (size < 0) fail<ShapeError>("a tensor cannot have the shape {}: sizes are 0 or more", shape);
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes) || bytes > kMaxBytes) {
-      fail<OutOfMemoryError>("a {} tensor of shape {} is larger than any memory", dtype, shape);
+      fail<ShapeError>("a {} tensor of shape {} is larger than any memory", dtype, shape);
     }
   }
   return shape.elements() * element_size(dtype);

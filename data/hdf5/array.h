@@ -50,6 +50,8 @@ struct Array {
   Reader reader = Reader::Library;
   int64_t address = 0;  ///< Of contiguous values.
   Shape chunk;          ///< No axes if it has no chunks.
+  /// A record's bytes in a chunk. 0 unless the chunks' sizes have no checksum, and we can undo their filters.
+  int64_t chunk_record_bytes = 0;
   std::vector<Filter> filters;
 
   int64_t rows() const { return extent.rank() == 0 ? 1 : extent[0]; }

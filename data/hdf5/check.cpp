@@ -118,13 +118,14 @@ class Checker {
     }
   }
 
-  void check_data_object(uint64_t address) {
+  uint64_t check_data_object(uint64_t address) {
     is_model_ = false;
     const std::string bytes = load(0, 20);
     Cursor start(bytes, 0);
     start.take(8);
     if ((start.number(8) & 255) <= 1) read_node_sizes(start);  // The lowest byte is the version.
     check_object(address);
+    return chunk_record_bytes_;
   }
 
  private:
@@ -244,7 +245,7 @@ class Checker {
       message.need(names.find('\0', message.take(24).number(8)) != std::string::npos);
   }
 
-  void check_layout(Cursor message) const {
+  void check_layout(Cursor message) {
     const uint64_t version = message.number(1);
     message.need(version >= 3 || !is_model_);
     uint64_t axes = version < 3 ? message.number(1) : 0;
@@ -259,7 +260,7 @@ class Checker {
     if (version == 3) axes = message.number(1);
     message.take(version == 3 ? 8 : 13);
     message.need(axes >= 2);  // The last is the element's size.
-    for (uint64_t axis = 0; axis < axes; ++axis) message.need(message.number(4) > 0);
+    for (uint64_t axis = 0; axis < axes; ++axis) message.need((chunk_record_bytes_ = message.number(4)) > 0);
   }
 
   void check_attribute(Cursor message) {
@@ -361,6 +362,7 @@ class Checker {
   uint64_t size_;
   uint64_t unread_;
   bool is_model_ = true;
+  uint64_t chunk_record_bytes_ = 0;
   uint64_t most_symbols_ = UINT64_MAX;
   uint64_t most_children_ = UINT64_MAX;
   std::vector<uint64_t> objects_;
@@ -400,12 +402,13 @@ void check_root_header(const numpy::FileSource& file) {
     start.take(version <= 1 ? 25 + 4 * version : 17);
     check_end(start.number(8), size);
     start.take(version <= 1 ? 16 : 0);
-    return check_header(file, base, start.number(8));
+    check_header(file, base, start.number(8));
+    return;
   }
 }
 
-void check_header(const numpy::FileSource& file, uint64_t base, uint64_t address) {
-  Checker(reader_of(file, base), file.size() - base).check_data_object(address);
+uint64_t check_header(const numpy::FileSource& file, uint64_t base, uint64_t address) {
+  return Checker(reader_of(file, base), file.size() - base).check_data_object(address);
 }
 
 }  // namespace trainer::hdf5

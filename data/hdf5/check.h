@@ -15,7 +15,8 @@ void check_structure(std::span<const std::byte> image);
 void check_structure(const std::string& path);
 
 /// The same for the header of one object in any file, whatever it holds. Its addresses count from the byte `base`.
-void check_header(const numpy::FileSource& file, uint64_t base, uint64_t address);
+/// For an array in chunks whose header has no checksum it returns the bytes of a stored record, and otherwise 0.
+uint64_t check_header(const numpy::FileSource& file, uint64_t base, uint64_t address);
 /// That of the root group, which the library reads as it opens the file.
 void check_root_header(const numpy::FileSource& file);
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 #include <sstream>
+#include <utility>
 
 #include "core/activity.h"
 #include "core/arithmetic.h"
@@ -67,7 +68,8 @@ class File {
     std::ranges::sort(visit.links);
     std::vector<std::string> found;
     for (const std::string& name : visit.links) {
-      const std::optional<Handle> object = follow(name);
+      int64_t ignored = 0;
+      const std::optional<Handle> object = follow(name, ignored);
       if (object && TRAINER_HDF5(H5Iget_type)(*object) == H5I_DATASET)
         list_numbers(Handle(TRAINER_HDF5(H5Dget_type)(*object)), name, found);
     }
@@ -86,7 +88,7 @@ class File {
       }
       array.dataset += "/" + part;
       if (checked(TRAINER_HDF5(H5Lexists)(file_, array.dataset.c_str(), links_)) == 0) break;
-      std::optional<Handle> object = follow(array.dataset);
+      std::optional<Handle> object = follow(array.dataset, array.chunk_record_bytes);
       if (!object)
         fail<FileError>("it is a link that leads nowhere, or to another file. Give the file that holds the array.");
       if (TRAINER_HDF5(H5Iget_type)(*object) == H5I_DATASET) dataset = std::move(object);
@@ -104,21 +106,18 @@ class File {
     return Handle(TRAINER_HDF5(H5Fopen)(stamp.path.c_str(), kReadOnly, H5P_DEFAULT));
   }
 
-  void check_object(uint64_t address) const {
-    if (address_bytes_ == 8 && size_bytes_ == 8) check_header(bytes_, base_, address);
-  }
-
-  void check_target(const H5L_info_t& link) const {
+  uint64_t check_target(const H5L_info_t& link) const {
     uint64_t address = 0;
     std::memcpy(&address, &link.u, sizeof address);  // Versions of the library name it differently.
-    if (link.type == H5L_TYPE_HARD) check_object(address);
+    const bool is_known = link.type == H5L_TYPE_HARD && address_bytes_ == 8 && size_bytes_ == 8;
+    return is_known ? check_header(bytes_, base_, address) : 0;
   }
 
   /// Nothing if the link leads nowhere, or out of the file.
-  std::optional<Handle> follow(const std::string& name) const {
+  std::optional<Handle> follow(const std::string& name, int64_t& chunk_record_bytes) const {
     H5L_info_t link{};
     checked(TRAINER_HDF5(H5Lget_info)(file_, name.c_str(), &link, links_));
-    check_target(link);
+    chunk_record_bytes = static_cast<int64_t>(check_target(link));
     const hid_t id = TRAINER_HDF5(H5Oopen)(file_, name.c_str(), links_);
     if (id < 0 && link.type != H5L_TYPE_HARD) return {};
     return Handle(id);
@@ -246,6 +245,9 @@ void describe_array(const File& file, Array& array) {
   array.record_bytes = static_cast<int64_t>(TRAINER_HDF5(H5Tget_size)(type));
   read_shape(dataset, field.shape, array);
   read_layout(dataset, array);
+  if (array.chunk_record_bytes > 0 && std::cmp_not_equal(array.chunk_record_bytes, stored_size_of(type)))
+    fail<FileError>("it is damaged: its type and its chunks do not agree on the size of a value");
+  if (array.reader != Array::Reader::Chunks) array.chunk_record_bytes = 0;
   if (field.needs_library) array.reader = Array::Reader::Library;
   if (array.reader != Array::Reader::Library) return;
   array.field_offset = 0;

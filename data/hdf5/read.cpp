@@ -98,7 +98,8 @@ void read_by_library(hid_t dataset, hid_t type, const Box& part, const Rows& row
   checked(TRAINER_HDF5(H5Dread)(dataset, type, to, from, H5P_DEFAULT, rows.records));
 }
 
-/// Reads the chunks that some rows lie in. It holds the library only to fetch them as they are stored.
+/// Reads the chunks that some rows lie in. It holds the library only to fetch them as they are stored. Where the rows
+/// have no memory, it only makes sure that each chunk is whole.
 class ChunkReader {
  public:
   ChunkReader(const Array& array, OpenDatasets& open, const Rows& rows)
@@ -164,7 +165,8 @@ class ChunkReader {
       // This fails alike for a chunk that was never written and for a damaged index. The library's read tells them
       // apart.
       if (TRAINER_HDF5(H5Dget_chunk_storage_size)(dataset, start.data(), &bytes) < 0 || bytes == 0) {
-        read_by_library(dataset, Handle(TRAINER_HDF5(H5Dget_type)(dataset)), part_of(next_), rows_);
+        if (rows_.records != nullptr)
+          read_by_library(dataset, Handle(TRAINER_HDF5(H5Dget_type)(dataset)), part_of(next_), rows_);
         continue;
       }
       if (std::cmp_greater(bytes, array_.file.bytes))
@@ -181,7 +183,12 @@ class ChunkReader {
 
   void decode(const Stored& chunk) {
     const Box part = part_of(chunk.start);
-    const int64_t bytes = array_.chunk.elements() * array_.record_bytes;
+    const int64_t bytes =
+        array_.chunk.elements() * (rows_.records != nullptr ? array_.record_bytes : array_.chunk_record_bytes);
+    if (bytes / numpy::kMostDeflateRatio > 2 * std::ssize(chunk.bytes))
+      fail<FileError>("its {} bytes cannot unpack to {}", chunk.bytes.size(), bytes);
+    if (rows_.records == nullptr)
+      return decoder_.decode(array_.filters, chunk.skipped_filters, chunk.bytes, decoded_.take(bytes));
     int64_t from = 0;
     int64_t to = 0;
     for (int axis = 0; axis < part.start.rank(); ++axis) {
@@ -236,6 +243,8 @@ void RowReader::read_records(const Array& array, int64_t first, int64_t count, s
   for (int axis = 0; axis < array.extent.rank(); ++axis) rows.box.start.push_back(axis == 0 ? first : 0);
   if (array.extent.rank() > 0) rows.box.size[0] = count;
   if (array.reader == Array::Reader::Chunks) return ChunkReader(array, open_, rows).read();
+  // The library would read beyond the end of a chunk that is too short.
+  if (array.chunk_record_bytes > 0) ChunkReader(array, open_, {rows.box, nullptr}).read();
   const Scope scope;
   const hid_t dataset = open_.find(array);
   read_by_library(dataset, find_field(Handle(TRAINER_HDF5(H5Dget_type)(dataset)), array.fields).memory_type, rows.box,

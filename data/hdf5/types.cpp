@@ -147,6 +147,17 @@ Field find_field(hid_t record, std::span<const std::string> names) {
   return field;
 }
 
+size_t stored_size_of(hid_t type) {
+  constexpr size_t kStoredText = 16;
+  const H5T_class_t kind = class_of(type);
+  size_t size = size_of(type);
+  if (kind == H5T_STRING && TRAINER_HDF5(H5Tis_variable_str)(type) > 0) return kStoredText;
+  if (kind == H5T_ARRAY) return size / std::max<size_t>(size_of(base_of(type)), 1) * stored_size_of(base_of(type));
+  for (int member = 0; kind == H5T_COMPOUND && member < checked(TRAINER_HDF5(H5Tget_nmembers)(type)); ++member)
+    size += stored_size_of(member_of(type, member)) - size_of(member_of(type, member));
+  return size;
+}
+
 void list_numbers(hid_t type, const std::string& name, std::vector<std::string>& names) {
   if (class_of(type) == H5T_COMPOUND) {
     const std::vector<std::string> members = member_names(type);

@@ -26,6 +26,9 @@ struct Field {
 /// Throws if there is no such field, or if it does not hold numbers.
 Field find_field(hid_t record, std::span<const std::string> names);
 
+/// In a file with addresses of 8 bytes, where a text of any length takes more than its pointer.
+size_t stored_size_of(hid_t type);
+
 /// Adds `name` if the type holds numbers, or the names below it of the fields that do.
 void list_numbers(hid_t type, const std::string& name, std::vector<std::string>& names);
 

@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::chrono::seconds kLeastInterval(10);
 constexpr std::chrono::minutes kMostInterval(30);  // One slow save must not end the saving.
+constexpr int64_t kMostSteps = int64_t{1} << 60;
 constexpr int kIntervalInSaves = 100;
 
 // Reading the clock, or asking the other processes, after every step would slow small models.
@@ -89,6 +90,7 @@ bool Checkpointer::resume(bool is_retry) {
   first.keep_state(saved.within("origin"));
   saved("settings", latest_settings);
   saved("steps", steps);
+  if (steps < 0 || steps > kMostSteps) fail<FileError>("it claims {} steps", steps);
 
   std::string difference = first_difference(first.description, origin_.description);
   if (difference.empty() && !is_retry && origin_.settings != latest_settings)

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "core/host_memory.h"
 #include "core/tensor_state.h"
 #include "data/hdf5/check.h"
 #include "data/hdf5/library.h"
@@ -24,16 +25,21 @@ std::string memory_name() {
   return fmt::format("/dev/null/{}", count++);
 }
 
+/// Callbacks with which HDF5 takes `memory` for any that it asks for, and neither copies, resizes nor frees it.
+H5FD_file_image_callbacks_t borrowing(void* memory) {
+  return {[](size_t, H5FD_file_image_op_t, void* own) { return own; },
+          [](void* to, const void*, size_t, H5FD_file_image_op_t, void*) { return to; },
+          [](void*, size_t, H5FD_file_image_op_t, void*) -> void* { return nullptr; },
+          [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; },
+          [](void* own) { return own; },
+          [](void*) -> herr_t { return 0; },
+          memory};
+}
+
 /// Lets HDF5 read `image` where it lies, instead of copying it twice.
 void lend_image(hid_t access, std::span<const std::byte> image) {
   void* bytes = const_cast<std::byte*>(image.data());
-  H5FD_file_image_callbacks_t callbacks{[](size_t, H5FD_file_image_op_t, void* own) { return own; },
-                                        [](void* to, const void*, size_t, H5FD_file_image_op_t, void*) { return to; },
-                                        [](void*, size_t, H5FD_file_image_op_t, void*) -> void* { return nullptr; },
-                                        [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; },
-                                        [](void* own) { return own; },
-                                        [](void*) -> herr_t { return 0; },
-                                        bytes};
+  H5FD_file_image_callbacks_t callbacks = borrowing(bytes);
   checked(TRAINER_HDF5(H5Pset_file_image_callbacks)(access, &callbacks));
   checked(TRAINER_HDF5(H5Pset_file_image)(access, bytes, image.size()));
 }
@@ -165,32 +171,50 @@ std::vector<std::string> Hdf5File::texts(const std::string& group, const std::st
   return result;
 }
 
-std::string hdf5_image(const NamedTensors& arrays, const std::vector<std::string>& groups) {
+void Hdf5Image::lend_memory(int64_t access) {
+  const auto resize = [](void* /*old*/, size_t size, H5FD_file_image_op_t, void* image) -> void* {
+    Hdf5Image& own = *static_cast<Hdf5Image*>(image);
+    void* const larger = allocate_on_heap(static_cast<int64_t>(size));
+    if (larger == nullptr) return nullptr;
+    if (own.size_ > 0) std::memcpy(larger, own.memory_.get(), std::min(own.size_, size));
+    own.memory_.reset(larger);
+    own.size_ = size;
+    return larger;
+  };
+  H5FD_file_image_callbacks_t callbacks = borrowing(this);
+  callbacks.image_realloc = resize;
+  checked(TRAINER_HDF5(H5Pset_file_image_callbacks)(access, &callbacks));
+}
+
+Hdf5Image::Hdf5Image(const NamedTensors& arrays, const std::vector<std::string>& groups) {
   size_t expected = 4096 * (1 + arrays.size() + groups.size());
   for (const NamedTensor& array : arrays) expected += array.tensor.elements() * element_size(array.tensor.dtype());
 
   const hdf5::Scope scope;
   const Handle access(TRAINER_HDF5(H5Pcreate)(TRAINER_HDF5(H5P_CLS_FILE_ACCESS_ID_g)));
   checked(TRAINER_HDF5(H5Pset_fapl_core)(access, expected, false));
-  const Handle file(TRAINER_HDF5(H5Fcreate)(memory_name().c_str(), kTruncate, H5P_DEFAULT, access));
-  const Handle linking = linking_with_groups();
-  const Handle creation = timeless_creation();
+  lend_memory(access);
+  size_t used = 0;
+  {
+    const Handle file(TRAINER_HDF5(H5Fcreate)(memory_name().c_str(), kTruncate, H5P_DEFAULT, access));
+    const Handle linking = linking_with_groups();
+    const Handle creation = timeless_creation();
 
-  for (const std::string& group : groups) {
-    const Handle made(TRAINER_HDF5(H5Gcreate2)(file, group.c_str(), linking, H5P_DEFAULT, H5P_DEFAULT));
-  }
-  for (const auto& [name, tensor] : arrays) {
-    const std::vector<hsize_t> sizes(tensor.shape().begin(), tensor.shape().end());
-    const Handle space(TRAINER_HDF5(H5Screate_simple)(tensor.rank(), sizes.data(), nullptr));
-    const hid_t type = memory_type(tensor.dtype());
-    const Handle array(TRAINER_HDF5(H5Dcreate2)(file, name.c_str(), type, space, linking, creation, H5P_DEFAULT));
-    if (tensor.elements() > 0)
-      checked(TRAINER_HDF5(H5Dwrite)(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, HostCopy(tensor).bytes.data()));
-  }
-  checked(TRAINER_HDF5(H5Fflush)(file, H5F_SCOPE_LOCAL));
-  std::string image(checked(TRAINER_HDF5(H5Fget_file_image)(file, nullptr, 0)), '\0');
-  checked(TRAINER_HDF5(H5Fget_file_image)(file, image.data(), image.size()));
-  return image;
+    for (const std::string& group : groups) {
+      const Handle made(TRAINER_HDF5(H5Gcreate2)(file, group.c_str(), linking, H5P_DEFAULT, H5P_DEFAULT));
+    }
+    for (const auto& [name, tensor] : arrays) {
+      const std::vector<hsize_t> sizes(tensor.shape().begin(), tensor.shape().end());
+      const Handle space(TRAINER_HDF5(H5Screate_simple)(tensor.rank(), sizes.data(), nullptr));
+      const hid_t type = memory_type(tensor.dtype());
+      const Handle array(TRAINER_HDF5(H5Dcreate2)(file, name.c_str(), type, space, linking, creation, H5P_DEFAULT));
+      if (tensor.elements() > 0)
+        checked(TRAINER_HDF5(H5Dwrite)(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, HostCopy(tensor).bytes.data()));
+    }
+    checked(TRAINER_HDF5(H5Fflush)(file, H5F_SCOPE_LOCAL));
+    used = checked(TRAINER_HDF5(H5Fget_file_image)(file, nullptr, 0));
+  }  // Closing the file completes it.
+  size_ = used;
 }
 
 }  // namespace trainer

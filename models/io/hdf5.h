@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+#include <memory>
 #include <set>
 
 #include "models/io/array_store.h"
@@ -32,7 +34,19 @@ class Hdf5File : public ArrayStore {
   std::set<std::string> groups_;
 };
 
-/// The bytes of an HDF5 file with these arrays and these groups, which may be empty.
-std::string hdf5_image(const NamedTensors& arrays, const std::vector<std::string>& groups);
+/// An HDF5 file in memory with these arrays and these groups, which may be empty.
+class Hdf5Image {
+ public:
+  Hdf5Image(const NamedTensors& arrays, const std::vector<std::string>& groups);
+
+  std::string_view bytes() const { return {static_cast<const char*>(memory_.get()), size_}; }
+
+ private:
+  /// Has HDF5 write to `memory_`, which saves a copy.
+  void lend_memory(int64_t access);
+
+  std::unique_ptr<void, void (*)(void*)> memory_{nullptr, std::free};
+  size_t size_ = 0;
+};
 
 }  // namespace trainer

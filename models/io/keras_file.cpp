@@ -108,12 +108,12 @@ class RunningState {
   std::vector<std::pair<RandomStream, Tensor>> streams_;
 };
 
-std::string weights_image(const WeightLayout& layout, const NamedTensors& more = {}) {
+Hdf5Image weights_image(const WeightLayout& layout, const NamedTensors& more = {}) {
   NamedTensors arrays = layout.by_path();
   arrays.insert(arrays.end(), more.begin(), more.end());
   std::vector<std::string> groups;
   for (const WeightLayout::Place& place : layout.places()) groups.push_back(place.path + "/vars");
-  return hdf5_image(arrays, groups);
+  return {arrays, groups};
 }
 
 void read_weights(const ArrayStore& store, const WeightLayout& layout, bool all_or_none) {
@@ -160,10 +160,10 @@ void save_keras(const Model& model, AtomicFile& file) {
   }
   const std::string metadata =
       to_string(Config::object().set("keras_version", kKerasVersion).set("saved_by", "libtrainer"));
-  const auto weights = weights_image(layout, more);
+  const Hdf5Image weights = weights_image(layout, more);
   numpy::TextSource metadata_source(metadata);
   numpy::TextSource config_source(config);
-  numpy::TextSource weights_source(weights);
+  numpy::TextSource weights_source(weights.bytes());
   std::vector<numpy::NewMember> members{
       {kMetadata, &metadata_source}, {kConfig, &config_source}, {kWeights, &weights_source}};
   const std::optional<Vocabulary> vocabulary = vocabulary_of(model);
@@ -206,7 +206,8 @@ void load_keras_weights(const Model& model, const std::string& path) {
 
 void save_h5_weights(const Model& model, AtomicFile& file) {
   LayerOrder order(&model.definition());
-  file.append(weights_image(WeightLayout(model, order)));
+  const Hdf5Image image = weights_image(WeightLayout(model, order));
+  file.append(std::as_bytes(std::span(image.bytes())));
 }
 
 void load_h5_weights(const Model& model, const Hdf5File& file) {

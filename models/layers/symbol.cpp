@@ -47,7 +47,7 @@ Outputs try_layer(const Layer& layer, const Symbols& inputs, const Trial& trial)
   Recorder::rehearse([&] {
     try {
       call();
-    } catch (const ShapeError&) {
+    } catch (...) {
       error = std::current_exception();
     }
   });

@@ -9,7 +9,7 @@ TRAINER_KERNELS_BEGIN
 namespace {
 
 // Multiply-adds below which a task is not worth handing to another thread.
-constexpr int64_t kTaskWork = 1 << 16;
+constexpr int64_t kTaskWork = kLanes << 14;
 
 struct Cut {
   int64_t matrices;
@@ -36,7 +36,7 @@ Cut cut_work(const Matmul& op, const Call& call) {
           .task_columns = std::max<int64_t>(shape[-1], 1)};
   // Every task packs its columns of b anew, so only large work is cut finer than one task for each thread.
   while (call.workers > 1 && cut.task_work() >= 2 * kTaskWork && cut.tasks() < int64_t{4} * call.workers &&
-         (cut.tasks() % call.workers != 0 || cut.task_work() > 2048 * kTaskWork)) {
+         (cut.tasks() % call.workers != 0 || cut.task_work() > 1 << 27)) {
     if (cut.task_columns > kTileColumns && (cut.task_columns > cut.task_rows || cut.task_columns >= 512)) {
       cut.task_columns = round_up(divide_up(cut.task_columns, 2), kTileColumns);
     } else if (cut.task_rows > kTileRows) {

@@ -22,6 +22,20 @@ struct CheckMagnitude {
   }
 };
 
+// These two are only in the CPU's plans: see bounded_checks.cpp.
+
+/// The operands of CheckMagnitude, and then for each tensor a scalar that none of its magnitudes exceeds, or absent.
+struct CheckUnlessBounded : CheckMagnitude {
+  static constexpr const char* kName = "check_unless_bounded";
+};
+
+/// contiguous float32 factors -> a scalar: `bound` if no factor's magnitude is above kMostFactor, and else a NaN.
+struct BoundSums {
+  static constexpr const char* kName = "bound_sums";
+  static constexpr float kMostFactor = 0x1p18F;
+  float bound;
+};
+
 /// -> an int64 scalar, raised by 1 in place unless a fault stands.
 struct Increment {
   static constexpr const char* kName = "increment";

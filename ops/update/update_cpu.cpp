@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <limits>
 
 #include "ops/kernel/pieces.h"
 #include "ops/kernel/simd.h"
@@ -12,16 +13,16 @@
 TRAINER_KERNELS_BEGIN
 namespace {
 
-/// Runs `body(tensor, begin, end)` on all threads over every element of `tensors`.
-template <class Body>
-void for_each_stretch(const Call& call, std::span<const View> tensors, int64_t grain, const Body& body) {
+/// Runs `body(tensor, begin, end)` on all threads over the `size_of(tensor)` elements of each of `tensors`.
+template <class Size, class Body>
+void for_each_stretch(const Call& call, size_t tensors, const Size& size_of, int64_t grain, const Body& body) {
   int64_t total = 0;
-  for (const View& tensor : tensors) total += tensor.shape.elements();
+  for (size_t i = 0; i < tensors; ++i) total += size_of(i);
   const int64_t tasks = call.workers == 1 ? 1 : std::clamp<int64_t>(total / grain, 1, int64_t{4} * call.workers);
   parallel_for(call.workers, tasks, [&](int64_t task, int /*worker*/) {
     int64_t dealt = 0;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      const Pieces pieces = Pieces::at_most(tasks, tensors[i].shape.elements(), 256);
+    for (size_t i = 0; i < tensors; ++i) {
+      const Pieces pieces = Pieces::at_most(tasks, size_of(i), 256);
       const bool is_small = 4 * pieces.count() < 3 * tasks;
       const int64_t piece = is_small ? (task + tasks - dealt) % tasks : task;
       if (piece < pieces.count()) body(i, pieces[piece].first, pieces[piece].end());
@@ -60,7 +61,8 @@ void run_update(const Rule& rule, const Call& call) {
   const Step<Rule> step(rule, *call.inputs[0].as(), *call.inputs[1].as<int64_t>());
   const std::span<const View> gradients = call.inputs.subspan(2);
   const size_t each = 1 + rule.slots();
-  for_each_stretch(call, gradients, 4096, [&](size_t i, int64_t begin, int64_t end) {
+  const auto size_of = [&](size_t i) { return gradients[i].shape.elements(); };
+  for_each_stretch(call, gradients.size(), size_of, 4096, [&](size_t i, int64_t begin, int64_t end) {
     kBySlots[rule.slots()](step, gradients[i].as(), call.outputs.subspan(i * each, each), begin, end);
   });
 }
@@ -77,11 +79,14 @@ bool all_within(const float* values, int64_t count, float limit) {
   return all_true(within);
 }
 
-void run_check_magnitude(const CheckMagnitude& op, const Call& call) {
+/// `bounds` is empty, or has one for each tensor.
+void check(const CheckMagnitude& op, const Call& call, std::span<const View> tensors, std::span<const View> bounds) {
   const float limit = op.limit(call.inputs[0].as());
-  const std::span<const View> tensors = call.inputs.subspan(1);
+  const auto size_of = [&](size_t i) {
+    return !bounds.empty() && bounds[i].present && *bounds[i].as() <= limit ? 0 : tensors[i].shape.elements();
+  };
   std::atomic<bool> found = false;
-  for_each_stretch(call, tensors, 4096, [&](size_t i, int64_t begin, int64_t end) {
+  for_each_stretch(call, tensors.size(), size_of, 1 << 14, [&](size_t i, int64_t begin, int64_t end) {
     if (!all_within(tensors[i].as() + begin, end - begin, limit)) found = true;
   });
   for (size_t i = 0; found && i < tensors.size(); ++i) {
@@ -94,6 +99,21 @@ void run_check_magnitude(const CheckMagnitude& op, const Call& call) {
     call.fault->value = *bad;
     return;
   }
+}
+
+void run_check_magnitude(const CheckMagnitude& op, const Call& call) { check(op, call, call.inputs.subspan(1), {}); }
+
+void run_check_unless_bounded(const CheckUnlessBounded& op, const Call& call) {
+  check(op, call, call.inputs.subspan(1, call.inputs.size() / 2), call.inputs.last(call.inputs.size() / 2));
+}
+
+void run_bound_sums(const BoundSums& op, const Call& call) {
+  const auto size_of = [&](size_t i) { return call.inputs[i].shape.elements(); };
+  std::atomic<bool> found = false;
+  for_each_stretch(call, call.inputs.size(), size_of, 1 << 15, [&](size_t i, int64_t begin, int64_t end) {
+    if (!all_within(call.inputs[i].as() + begin, end - begin, BoundSums::kMostFactor)) found = true;
+  });
+  *call.outputs[0].as() = found ? std::numeric_limits<float>::quiet_NaN() : op.bound;
 }
 
 void run_increment(const Increment& /*op*/, const Call& call) { ++*call.outputs[0].as<int64_t>(); }
@@ -113,6 +133,8 @@ const Registration<SgdUpdate, run_update<SgdUpdate>> kSgd;
 const Registration<AdamUpdate, run_update<AdamUpdate>> kAdam;
 const Registration<RmspropUpdate, run_update<RmspropUpdate>> kRmsprop;
 const Registration<CheckMagnitude, run_check_magnitude> kCheckMagnitude;
+const Registration<CheckUnlessBounded, run_check_unless_bounded> kCheckUnlessBounded;
+const Registration<BoundSums, run_bound_sums> kBoundSums;
 const Registration<Increment, run_increment> kIncrement;
 const Registration<Accumulate, run_accumulate> kAccumulate;
 

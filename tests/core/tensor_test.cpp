@@ -41,11 +41,7 @@ TEST(Tensor, MisuseIsAnError) {
   EXPECT_TRUE(throws<ShapeError>([] { zeros({1, 1, 1, 1, 1, 1, 1, 1, 1}); }, {"at most 8"}));
   EXPECT_TRUE(throws<UsageError>([&] { broadcast_to(x, {3, 2}).assign(zeros({})); }, {"broadcast"}));
   EXPECT_TRUE(throws<UsageError>([&] { x + Tensor(); }, {"undefined"}));
-  EXPECT_TRUE(throws<OutOfMemoryError>(
-      [] {
-        zeros({int64_t{1} << 40, int64_t{1} << 40});
-      },
-      {"larger than any memory"}));
+  EXPECT_TRUE(throws<ShapeError>([] { zeros({int64_t{1} << 40, int64_t{1} << 40}); }, {"larger than any memory"}));
 }
 
 TEST(Tensor, SizesAreSixtyFourBit) {

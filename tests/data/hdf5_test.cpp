@@ -88,6 +88,28 @@ TEST(Hdf5, SaysWhereAFileIsDamaged) {
   EXPECT_TRUE(refuses(ScratchFile(bytes).path(), "x", "the chunk at (2000) is damaged: its gzip data"));
 }
 
+TEST(Hdf5, SizesThatTheLibraryWouldTrustAreChecked) {
+  using namespace std::string_literals;
+  const TemporaryFolder folder;
+  save_hdf5(folder / "x.h5", {{"x", arange(3000)}}, {.chunk_rows = 1000, .gzip_level = 1});
+  const std::string whole = bytes_of(folder / "x.h5");
+  std::string root = whole;
+  root[static_cast<uint8_t>(whole[64]) + 11] = '\x70';  // The length of the header that byte 64 points to.
+  EXPECT_TRUE(refuses(ScratchFile(root).path(), "x", "damaged near byte"));
+  std::string narrow = whole;
+  narrow[whole.find("\xe8\3\0\0\x08\0\0\0"s) + 4] = 4;
+  EXPECT_TRUE(refuses(ScratchFile(narrow).path(), "x", "do not agree on the size of a value"));
+
+  // The library reads a table with texts itself. Its chunks of 3 records of 76 bytes now claim 7.
+  std::string table = bytes_of(kLayouts);
+  table[table.find("\3\0\0\0\x4c\0\0\0"s)] = 7;
+  EXPECT_TRUE(refuses(ScratchFile(table).path(), "count/texts/a", "the chunk at (0) is damaged"));
+
+  std::string links = bytes_of(TRAINER_SOURCE_DIR "/tests/models/fixtures/files/link.weights.h5");
+  links.replace(links.find("\0\0"s + std::string(16, '\xff'), 96) + 2, 8, 8, '\0');  // A heap, but no tree for it.
+  EXPECT_TRUE(throws<FileError>([&] { hdf5::check_structure(ScratchFile(links).path()); }, {"damaged near byte"}));
+}
+
 TEST(Hdf5, AGroupWithDamagedLinksIsRefused) {
   std::string large = bytes_of(kLayouts);
   large[large.find("FHDB") + 30] ^= 1;  // In the heap that holds the root's links.

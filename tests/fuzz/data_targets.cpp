@@ -1,3 +1,4 @@
+#include "data/hdf5/array.h"
 #include "data/hdf5/filters.h"
 #include "data/images/pixels.h"
 #include "tests/fuzz/target.h"
@@ -68,8 +69,15 @@ void parse_hdf5_chunk(std::string_view input) {
 /// is read.
 void parse_hdf5_data(std::string_view input) {
   const std::string path = file_with(input);
-  for (const std::string& name : hdf5_names(path))
-    attempt([&] { hdf5_dataset({path}, {name}, {.block_bytes = 1024}).read().next(); });
+  for (const std::string& name : hdf5_names(path)) {
+    attempt([&] {
+      const hdf5::Array array = hdf5::describe(path, {name})[0];
+      // Filters that only HDF5 can undo are its own parsers, and they trust the chunks.
+      if (array.reader == hdf5::Array::Reader::Library && array.chunk.rank() > 0 && array.chunk_record_bytes == 0)
+        return;
+      hdf5_dataset({path}, {name}, {.block_bytes = 1024}).read().next();
+    });
+  }
 }
 
 const Registration kNpy("npy", {parse_npy});

@@ -52,6 +52,11 @@ TEST(Recurrent, ACellMayHaveStatesOfAnyShape) {
   EXPECT_TRUE(has_values(RNN(make_layer<RunningMean>(), {.return_sequences = true})(x), {0, 0, 2, 4, 2, 4, 3, 6}));
 }
 
+TEST(Recurrent, FindingItsShapesDoesNotListEveryStep) {
+  const Symbol steps = Masking()(Input({100'000'000, 2}));
+  EXPECT_EQ(SimpleRNN(3, {.return_sequences = true})(steps).shape(), (Shape{kAny, 100'000'000, 3}));
+}
+
 TEST(Recurrent, PaddingChangesNothing) {
   const Tensor real = random_normal({1, 3, 2});
   const Tensor padded =

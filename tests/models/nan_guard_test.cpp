@@ -48,6 +48,29 @@ class NanGuard : public testing::TestWithParam<double> {
   Tensor y_ = random_normal({24});
   FitOptions in_order_{.batch_size = 4, .shuffle = false, .verbose = false};
 };
+TEST(LargeGradients, AreRefusedWhenTheirFactorsAreNotModerate) {
+  const Tensor table = zeros({200, 200}).set_requires_grad();
+  const Tensor kernel = zeros({200, 200}).set_requires_grad();
+  const Optimizer optimizer = Adam();
+  const CompiledStep step = compile_step([&](TensorList given) {
+    const Tensor loss = sum(dense(given[0], kernel) * given[1]) + sum(embedding(arange(2), table) * given[2]);
+    optimizer.apply({kernel, table}, gradients(loss, {kernel, table}));
+    return Tensors();
+  });
+  const auto run = [&](float input, float arriving, float looked_up) {
+    step({full({2, 200}, input), full({2, 200}, arriving), full({2, 200}, looked_up)});
+    return optimizer.iterations().item<int64_t>();
+  };
+  EXPECT_EQ(run(1, 1, 1), 1);
+  EXPECT_EQ(run(1e10, 1, 1e10), 2);
+  EXPECT_TRUE(throws<NonFiniteError>([&] { run(1e10, 1e10, 1); }, {"parameter 0", "overflow"}));
+  EXPECT_TRUE(throws<NonFiniteError>([&] { run(NAN, 0, 1); }, {"parameter 0", "NaN"}));
+  EXPECT_TRUE(throws<NonFiniteError>([&] { run(1, 1, INFINITY); }, {"parameter 1", "inf"}));
+  optimizer.set_learning_rate(1e19);  // Even moderate factors are then too large.
+  EXPECT_TRUE(throws<NonFiniteError>([&] { run(1e3, 1e3, 1); }, {"parameter 0", "overflow"}));
+  EXPECT_EQ(optimizer.iterations().item<int64_t>(), 2);
+}
+
 INSTANTIATE_TEST_SUITE_P(Of, NanGuard, testing::Values(NAN, INFINITY));
 
 TEST_P(NanGuard, NamesTheRowsOfAnInput) {
