@@ -20,7 +20,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-from report import HERE, PEERS, PROGRAMS, machine, milliseconds, output, peer_versions, print_header, print_row, python_of
+from report import (
+    HERE,
+    PEERS,
+    PROGRAMS,
+    machine,
+    milliseconds,
+    output,
+    peer_versions,
+    print_header,
+    print_row,
+    python_of,
+)
 
 sys.path.insert(0, str(HERE / "peers"))
 import workloads  # noqa: E402
@@ -99,7 +110,8 @@ class Comparison:
             ("Conv2D", [20, 20, 32], ["conv2d", 32, 3, 1], ["mean2d"]),
         ):
             base = workloads.Workload("stack", 16, workloads.MSE, shape=shape, layers=[layer, layer, last])
-            longer, deeper = replace(base, shape=[10 * shape[0], *shape[1:]]), replace(base, layers=[layer] * 20 + [last])
+            longer = replace(base, shape=[10 * shape[0], *shape[1:]])
+            deeper = replace(base, layers=[layer] * 20 + [last])
             first, *others = (self.ours(Row("", "fit", w)) for w in (base, replace(base, batch=160), longer, deeper))
             print_row([name, *(f"{other / first:.1f}" for other in others)])
         print()
@@ -136,7 +148,8 @@ def print_table(table: Table, lines: list[tuple[str, list[float | None]]]) -> No
         cells = ["" if figure is None else milliseconds(figure * table.scale) for figure in figures]
         print_row([label, *cells, f"{ratios[-1]:.2f}" if theirs else ""])
     if ratios:
-        print(f"\nThe ratios' geometric mean is {statistics.geometric_mean(ratios):.2f}, and the least {min(ratios):.2f}.")
+        mean = statistics.geometric_mean(ratios)
+        print(f"\nThe ratios' geometric mean is {mean:.2f}, and the least {min(ratios):.2f}.")
 
 
 def main() -> None:

@@ -2,14 +2,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include "core/device_wait.h"
 #include "trainer/ops.h"
 
 namespace trainer::bench {
-
-/// Reading a value waits for all that a GPU has queued.
-inline void wait_for_device() {
-  if (current_device() != Device::cpu()) zeros({}).item();
-}
 
 /// Times `work`, from an idle device until it is idle again.
 template <class Work>

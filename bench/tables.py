@@ -53,7 +53,9 @@ def tables(seed: int) -> dict[str, Table]:
         for side in (3, 100, 1000 if operation == "matmul" else 3163)
     ]
     files = [
-        Row(f"`{name}`, {kind}", kind, WORKLOADS[name]) for name in ("gru_stack", "wide_mlp") for kind in ("save", "load")
+        Row(f"`{name}`, {kind}", kind, WORKLOADS[name])
+        for name in ("gru_stack", "wide_mlp")
+        for kind in ("save", "load")
     ]
     looped = [*SCENARIOS, "mlp", "own_cell_short"]
     return {

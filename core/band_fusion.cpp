@@ -79,7 +79,8 @@ std::optional<Candidate> candidate_of(const Launch& launch, const Recording& rec
     const Recording::Buffer& buffer = recording.buffers[launch.operands[i].buffer];
     found.in_slabs[i] = is_in_slabs(view, launch.operands[i].byte_offset, buffer.bytes);
     // What lasts beyond the step must be written in its turn, in case a later launch faults.
-    if (i >= launch.inputs && !(found.in_slabs[i] && buffer.made_here)) return std::nullopt;
+    const bool ends_with_step = buffer.made_here && (buffer.storage.expired() || buffer.is_result);
+    if (i >= launch.inputs && !(found.in_slabs[i] && ends_with_step)) return std::nullopt;
     found.parts = std::gcd(found.parts, view.shape[0]);
     found.bytes += view.shape.elements() * element_size(view.dtype);
   }
@@ -123,9 +124,13 @@ class Group {
   }
 
   /// Whether a later launch may run before the group.
-  bool lets_pass(const Launch& launch) const {
+  bool lets_pass(const Launch& launch, const Recording& recording) const {
     for (size_t i = 0; i < launch.operands.size(); ++i) {
       if (conflict_with(launch, i) != nullptr) return false;
+      // Borrowed memory may be that of another buffer too.
+      const int buffer = launch.operands[i].buffer;
+      const Storage* written = i >= launch.inputs && buffer >= 0 ? recording.buffers[buffer].held.get() : nullptr;
+      if (written != nullptr && written->is_borrowed()) return false;
     }
     return !choose_kernel(cpu_backend(), *launch.operation).is_collective;
   }
@@ -245,7 +250,7 @@ void fuse_into_bands(Recording& recording) {
       group.add(std::move(*candidate));
       continue;
     }
-    if (!group.is_empty() && !group.lets_pass(launch)) group.finish(recording, counts);
+    if (!group.is_empty() && !group.lets_pass(launch, recording)) group.finish(recording, counts);
     recording.launches.push_back(std::move(launch));
   }
   group.finish(recording, counts);

@@ -95,7 +95,7 @@ bool Checkpointer::resume(bool is_retry) {
   std::string difference = first_difference(first.description, origin_.description);
   if (difference.empty() && !is_retry && origin_.settings != latest_settings)
     difference = first_difference(first.settings, origin_.settings);
-  if (steps == 0 && (!difference.empty() || first.checksum != origin_.checksum)) return false;
+  if (steps == 0 && (!difference.empty() || (!is_retry && first.checksum != origin_.checksum))) return false;
   if (!difference.empty()) {
     fail<FileError>("it is of another run: {}. Change that back, or start afresh with an empty checkpoint folder.",
                     difference);

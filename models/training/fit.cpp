@@ -39,7 +39,7 @@ class Training::Run : public FitRun {
         end_epoch();
       }
     } catch (...) {
-      if (checkpointer_) training_.failed_as_ = folder_and_settings();
+      note_failure();
       throw;
     }
     spread_.compare_weights();
@@ -70,7 +70,16 @@ class Training::Run : public FitRun {
   }
 
   bool has_ended() const { return stopped_ || std::ssize(history_) >= options_.epochs; }
-  std::string folder_and_settings() const { return options_.checkpoint.folder + '\n' + model_state_->settings(); }
+  std::string fingerprint() const {
+    return fmt::format("{}\n{}{}", options_.checkpoint.folder, model_state_->settings(), model_state_->checksum());
+  }
+  void note_failure() const {
+    try {
+      if (checkpointer_) training_.failed_as_ = fingerprint();
+    } catch (const Error&) {
+      // The device is lost, which the first error tells.
+    }
+  }
   std::string place() const {
     return current_.steps > 0 ? fmt::format("step {} of epoch {}", current_.steps, current_.number)
                               : fmt::format("epoch {}", history_.size());
@@ -149,7 +158,7 @@ class Training::Run : public FitRun {
       if (!line.empty()) keeping_.push_back(callback.get());
       description += line;
     }
-    const bool is_retry = std::exchange(training_.failed_as_, {}) == folder_and_settings();
+    const bool is_retry = std::exchange(training_.failed_as_, {}) == fingerprint();
     const bool has_resumed = checkpointer_->start(model, std::move(description), is_retry,
                                                   [this](const KeptState& state) { keep_state(state); });
     has_started_ = true;

@@ -54,7 +54,7 @@ class Training {
   RandomStream shuffles_;
   int64_t epochs_run_;
   bool in_epoch_ = false;
-  std::string failed_as_;  // The checkpoint folder and the settings with which the last call of `fit` failed.
+  std::string failed_as_;  // The checkpoint folder, settings and weights with which the last call of `fit` failed.
 };
 
 }  // namespace trainer

@@ -18,16 +18,16 @@ void copy_transposed(const Call& call, const Strided& from, float* to) {
   const int64_t stride = from.strides[from.rank - 1];
   const int64_t bands = divide_up(rows, kSide);
   const int64_t matrices = from.rank == 3 ? from.sizes[0] : 1;
-  const int64_t grain = divide_up(kParallelElements, std::min(rows, kSide) * columns);
-  parallel_ranges(call.workers, matrices * bands, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t band = begin; band < end; ++band) {
-      const int64_t row = band % bands * kSide;
-      const float* source = static_cast<const float*>(from.data) + band / bands * from.strides[0] + row;
-      float* destination = to + (band / bands * rows + row) * columns;
-      for (int64_t column = 0; column < columns; column += kSide) {
-        transpose(source + column * stride, stride, destination + column, columns, std::min(kSide, columns - column),
-                  std::min(kSide, rows - row));
-      }
+  const int64_t squares = divide_up(columns, kSide);  // Of a band.
+  const int64_t grain = divide_up(kParallelElements, std::min(rows, kSide) * std::min(columns, kSide));
+  parallel_ranges(call.workers, matrices * bands * squares, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t square = begin; square < end; ++square) {
+      const int64_t matrix = square / squares / bands;
+      const int64_t row = square / squares % bands * kSide;
+      const int64_t column = square % squares * kSide;
+      transpose(static_cast<const float*>(from.data) + matrix * from.strides[0] + column * stride + row, stride,
+                to + (matrix * rows + row) * columns + column, columns, std::min(kSide, columns - column),
+                std::min(kSide, rows - row));
     }
   });
 }
@@ -56,7 +56,13 @@ void run_fill(const Fill& op, const Call& call) {
   copy(call, Strided({element.data(), {output.shape.elements()}, {0}, output.dtype, true}));
 }
 
-const Registration<Copy, run_copy, nullptr, kByElement> kCopy;
+/// A thin band of a transposed matrix would use little of each cache line.
+RowCut cut_copy(const Copy& /*op*/, const Call& call) {
+  const Strided from(call.inputs[0]);
+  return from.rank == 2 && is_transposed(from) ? RowCut() : kByElement;
+}
+
+const Registration<Copy, run_copy, nullptr, cut_copy> kCopy;
 const Registration<Fill, run_fill, nullptr, kByElement> kFill;
 
 }  // namespace

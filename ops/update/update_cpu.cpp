@@ -18,7 +18,8 @@ template <class Size, class Body>
 void for_each_stretch(const Call& call, size_t tensors, const Size& size_of, int64_t grain, const Body& body) {
   int64_t total = 0;
   for (size_t i = 0; i < tensors; ++i) total += size_of(i);
-  const int64_t tasks = call.workers == 1 ? 1 : std::clamp<int64_t>(total / grain, 1, int64_t{4} * call.workers);
+  const int64_t rounds = std::min<int64_t>(total / grain / call.workers, call.workers == 1 ? 1 : 4);
+  const int64_t tasks = rounds > 0 ? rounds * call.workers : std::max<int64_t>(total / grain, 1);
   parallel_for(call.workers, tasks, [&](int64_t task, int /*worker*/) {
     int64_t dealt = 0;
     for (size_t i = 0; i < tensors; ++i) {

@@ -116,12 +116,14 @@ TEST_F(Checkpoints, TheSameModelGoesOnAfterAnErrorThoughACallbackHasChangedItsRa
     if (!folder.empty()) made.options.checkpoint.every = 5;
     return made;
   };
-  SmallRun retried = lowering(folder_.path());
-  retried.crash_after(13);
-  retried.fit();
   const SmallRun unbroken = lowering("");
   unbroken.fit();
-  EXPECT_TRUE(same_bits(retried.model.weights(), unbroken.model.weights()));
+  for (const int64_t steps : {3, 13}) {  // The first is before any save but the starting one.
+    SmallRun retried = lowering(folder_ / std::to_string(steps));
+    retried.crash_after(steps);
+    retried.fit();
+    EXPECT_TRUE(same_bits(retried.model.weights(), unbroken.model.weights())) << steps;
+  }
 }
 
 TEST_F(Checkpoints, ARunResumesWithinTheMemoryThatItTrainedIn) {

@@ -52,6 +52,15 @@ TEST(Recurrent, ACellMayHaveStatesOfAnyShape) {
   EXPECT_TRUE(has_values(RNN(make_layer<RunningMean>(), {.return_sequences = true})(x), {0, 0, 2, 4, 2, 4, 3, 6}));
 }
 
+TEST(Layers, AFaultInAFirstCompiledStepLeavesNoWeightWithoutValues) {
+  const Layer table = Embedding(4, 3);
+  const Layer dense = Dense(2, {.kernel_initializer = Constant(5)});
+  const CompiledStep step = compile_step([&](TensorList ids) { return Tensors{dense(table(ids[0]))}; });
+  EXPECT_THROW(step(full({1}, 9))[0].to_vector(), Error);
+  step(full({1}, 1));
+  EXPECT_TRUE(has_values(dense.weights()[0], {5, 5, 5, 5, 5, 5}));
+}
+
 TEST(Recurrent, FindingItsShapesDoesNotListEveryStep) {
   const Symbol steps = Masking()(Input({100'000'000, 2}));
   EXPECT_EQ(SimpleRNN(3, {.return_sequences = true})(steps).shape(), (Shape{kAny, 100'000'000, 3}));

@@ -21,8 +21,7 @@ class BandedReplay : public testing::Test {
   void TearDown() override { set_thread_count(0); }
 
   static std::vector<std::string> launches_of(const std::function<Tensor()>& step) {
-    Tensor result;
-    Recording recording = Recorder::list([&] { result = step(); }, [](const Recording&) {}).first;
+    Recording recording = Recorder::list([&] { step(); }, [](const Recording&) {}).first;
     fuse_into_bands(recording);
     std::vector<std::string> names;
     for (const Recording::Launch& launch : recording.launches) names.emplace_back(launch.operation->name);
@@ -92,6 +91,27 @@ TEST_F(BandedReplay, JoinsLayersAcrossLaunchesThatDoNotDependOnThem) {
             (std::vector<std::string>{"fill", "fill", "bands"}));
   EXPECT_EQ(launches_of([&] { return exp(tanh(rows)); }), std::vector<std::string>{"bands"});
   EXPECT_EQ(launches_of([&] { return exp(select(tanh(images), 0, 0)); }), (std::vector<std::string>{"tanh", "exp"}));
+}
+
+TEST_F(BandedReplay, KeepsTheOrderOfWhatOutlastsTheStep) {
+  const Tensor x = ones({10000});
+  Tensor kept;
+  const CompiledStep faulty = compile_step([&](TensorList ids) {
+    kept = x * 2;
+    return Tensors{gather(x, ids[0])};
+  });
+  EXPECT_THROW(faulty(full({1}, -1)), Error);
+  EXPECT_EQ(sum(kept).item(), 20000);
+
+  std::vector<float> memory(10000, 1);
+  const Tensor read = Tensor::borrow_while_alive({10000}, std::span(memory));
+  const Tensor written = Tensor::borrow_while_alive({10000}, std::span(memory));
+  const CompiledStep overwriting = compile_step([&](TensorList /*none*/) {
+    const Tensor doubled = read * 2;
+    written.assign(zeros({}));
+    return Tensors{sum(doubled)};
+  });
+  EXPECT_EQ(overwriting()[0].item(), 20000);
 }
 
 TEST_F(BandedReplay, KeepsNoWholeTensorBetweenItsMembers) {
