@@ -7,6 +7,8 @@
 
 #include "core/fail.h"
 #include "core/launch.h"
+#include "core/recorder.h"
+#include "core/replica.h"
 #include "core/warning.h"
 #include "models/config/objects.h"
 #include "models/layers/layer_runner.h"
@@ -80,6 +82,10 @@ Tensor LayerDefinition::add_variable(std::string_view name, const Shape& shape, 
                                      DType dtype) {
   if (!initializer) fail<UsageError>("the initializer of its {} is empty", name);
   WeightBudget::spend(shape);
+  // A launch that is still waiting may fault, and would leave the weight without values.
+  const Recorder* recorder = Recorder::current();
+  if (recorder != nullptr && !recorder->only_lists() && !Recorder::is_rehearsing() && Replica::current() == nullptr)
+    Recorder::interrupt();
   const Tensor values = initializer(shape);
   if (values.shape() != shape) {
     fail<ShapeError>("its {} has the shape {}, but the initializer gave {}", name, shape, values.shape());

@@ -5,7 +5,7 @@
 
 #include "core/fail.h"
 #include "core/kernel.h"
-#include "core/recorder.h"
+#include "core/plan.h"
 #include "core/replica.h"
 #include "models/layers/layer_runner.h"
 
@@ -57,10 +57,6 @@ Tensors Layer::outputs(TensorList inputs, const CallOptions& options) const {
   if (!std::atomic_ref(definition_->built_).load(std::memory_order_acquire)) {
     std::vector<Shape> shapes;
     for (const Tensor& input : inputs) shapes.push_back(input.shape());
-    // A launch that is still waiting may fault, and would leave the weights without values.
-    const Recorder* recorder = Recorder::current();
-    if (recorder != nullptr && !recorder->only_lists() && !Recorder::is_rehearsing() && Replica::current() == nullptr)
-      Recorder::interrupt();
     const SharedState built_once;
     LayerRunner::build_once(*definition_, shapes);
   }

@@ -106,7 +106,7 @@ TEST(Hdf5, SizesThatTheLibraryWouldTrustAreChecked) {
   EXPECT_TRUE(refuses(ScratchFile(table).path(), "count/texts/a", "the chunk at (0) is damaged"));
 
   std::string links = bytes_of(TRAINER_SOURCE_DIR "/tests/models/fixtures/files/link.weights.h5");
-  links.replace(links.find("\0\0"s + std::string(16, '\xff'), 96) + 2, 8, 8, '\0');  // A heap, but no tree for it.
+  links.replace(links.rfind("\0\0"s + std::string(16, '\xff')) + 2, 8, 8, '\0');  // A heap, but no tree for it.
   EXPECT_TRUE(throws<FileError>([&] { hdf5::check_structure(ScratchFile(links).path()); }, {"damaged near byte"}));
 }
 
