@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "core/fail.h"
+#include "data/hdf5/check_values.h"
 
 namespace trainer::hdf5 {
 namespace {
@@ -16,39 +16,6 @@ namespace {
 constexpr uint64_t kUndefined = UINT64_MAX;
 
 using Reader = std::function<std::string(uint64_t address, uint64_t size)>;
-
-/// Bytes of one structure, which are taken from the front.
-class Cursor {
- public:
-  Cursor(std::string_view bytes, uint64_t address) : bytes_(bytes), address_(address) {}
-
-  void need(bool condition) const {
-    if (!condition) fail<FileError>("its HDF5 structure is damaged near byte {}. Save or copy it again.", address_);
-  }
-  uint64_t left() const { return bytes_.size(); }
-  bool has_zero() const { return bytes_.find('\0') != std::string_view::npos; }
-
-  /// With `padded`, it goes on to a multiple of 8 bytes.
-  Cursor take(uint64_t size, bool padded = false) {
-    need(size <= left());
-    const Cursor part(bytes_.substr(0, size), address_);
-    const uint64_t step = std::min(left(), padded ? (size + 7) / 8 * 8 : size);
-    bytes_.remove_prefix(step);
-    address_ += step;
-    return part;
-  }
-  uint64_t number(uint64_t size) {
-    const std::string_view digits = take(size).bytes_;
-    uint64_t value = 0;
-    for (size_t i = size; i-- > 0;) value = value << 8 | static_cast<uint8_t>(digits[i]);
-    return value;
-  }
-  void expect(std::string_view signature) { need(take(signature.size()).bytes_ == signature); }
-
- private:
-  std::string_view bytes_;
-  uint64_t address_;
-};
 
 void check_end(uint64_t end, uint64_t size) {
   if (end > size) fail<FileError>("it is cut off: it has {} of {} bytes. Save or copy it again.", size, end);
@@ -125,6 +92,7 @@ class Checker {
     start.take(8);
     if ((start.number(8) & 255) <= 1) read_node_sizes(start);  // The lowest byte is the version.
     check_object(address);
+    Cursor({}, address).need(fill_bytes_ == 0 || type_bytes_ == 0 || fill_bytes_ == type_bytes_);
     return chunk_record_bytes_;
   }
 
@@ -184,6 +152,7 @@ class Checker {
     kLink = 6,
     kExternal = 7,
     kLayout = 8,
+    kFilters = 11,
     kAttribute = 12,
     kContinuation = 16,
     kGroup = 17,
@@ -191,10 +160,10 @@ class Checker {
   };
 
   void check_message(uint64_t kind, Cursor message) {
-    if (kind == kOldFill) message.take(message.number(4));
+    if (kind == kOldFill) note_fill(message);
     if (kind == kFill) {
       const bool has_value = message.number(1) < 3 ? message.number(3) >> 16 != 0 : (message.number(1) & 32) != 0;
-      if (has_value) message.take(message.number(4));
+      if (has_value) note_fill(message);
     }
     if (kind == kLink) check_link(message);
     if (kind == kLinkIndex || kind == kAttributeIndex) check_index(message, kind == kLinkIndex ? 8 : 2);
@@ -204,10 +173,17 @@ class Checker {
       const uint64_t tree = message.number(8);
       check_group(tree, load_names(message.number(8)));
     }
-    if (!is_model_) return;
     if (kind == kSpace) check_space(message);
+    if (kind == kFilters) check_filters(message);
+    if (kind == kType && !is_model_) type_bytes_ = check_any_type(message);
+    if (!is_model_) return;
     if (kind == kType) check_type(message);
     if (kind == kAttribute) check_attribute(message);
+  }
+
+  void note_fill(Cursor message) {
+    const uint64_t size = message.take(message.number(4)).left();
+    if (size > 0 && (fill_bytes_ == 0 || size < fill_bytes_)) fill_bytes_ = size;
   }
 
   /// A heap and its trees, which are all absent or all there.
@@ -362,6 +338,8 @@ class Checker {
   uint64_t size_;
   uint64_t unread_;
   bool is_model_ = true;
+  uint64_t type_bytes_ = 0;
+  uint64_t fill_bytes_ = 0;
   uint64_t chunk_record_bytes_ = 0;
   uint64_t most_symbols_ = UINT64_MAX;
   uint64_t most_children_ = UINT64_MAX;

@@ -105,6 +105,10 @@ TEST(Hdf5, SizesThatTheLibraryWouldTrustAreChecked) {
   table[table.find("\3\0\0\0\x4c\0\0\0"s)] = 7;
   EXPECT_TRUE(refuses(ScratchFile(table).path(), "count/texts/a", "the chunk at (0) is damaged"));
 
+  std::string flags = bytes_of(kLayouts);
+  flags[flags.find("\x18\2\0\0\1\0\0\0"s) + 4] = 40;  // An enumeration of 1 byte now has more than its numbers.
+  EXPECT_TRUE(refuses(ScratchFile(flags).path(), "flags", "damaged near byte"));
+
   std::string links = bytes_of(TRAINER_SOURCE_DIR "/tests/models/fixtures/files/link.weights.h5");
   links.replace(links.rfind("\0\0"s + std::string(16, '\xff')) + 2, 8, 8, '\0');  // A heap, but no tree for it.
   EXPECT_TRUE(throws<FileError>([&] { hdf5::check_structure(ScratchFile(links).path()); }, {"damaged near byte"}));
