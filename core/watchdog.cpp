@@ -3,9 +3,11 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <map>
+#include <memory_resource>
 #include <system_error>
 
 #include "core/activity.h"
@@ -64,7 +66,9 @@ void look_at(ThreadRecord& record, Sighting& last, Seconds limit) {
 }
 
 [[noreturn]] void watch() {
-  std::map<const ThreadRecord*, Sighting> sightings;
+  std::array<std::byte, 1 << 16> room;  // For hundreds of threads, so that a look takes nothing from the heap.
+  std::pmr::monotonic_buffer_resource resource(room.data(), room.size());
+  std::pmr::map<const ThreadRecord*, Sighting> sightings(&resource);
   while (true) {
     const Seconds limit = default_time_limit();
     try {
