@@ -1,6 +1,7 @@
 #include "trainer/ops/random.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <functional>
 #include <mutex>
@@ -94,7 +95,7 @@ struct RandomStream::State {
     return result;
   }
 
-  uint64_t key;
+  std::atomic<uint64_t> key;  // A data set's workers read it with no lock, also while a checkpoint restores it.
   std::mutex mutex;
   // On the device, so that a replay draws anew.
   Tensor draws{{}, std::vector<int64_t>{0}};
@@ -165,7 +166,9 @@ RandomStream RandomStream::shared() {
 
 Tensor RandomStream::position() const {
   const std::lock_guard lock(state_->mutex);
-  return {{2}, std::vector{static_cast<int64_t>(state_->key), DeferredDraws::stand_in(state_->draws).item<int64_t>()}};
+  return {
+      {2},
+      std::vector{static_cast<int64_t>(state_->key.load()), DeferredDraws::stand_in(state_->draws).item<int64_t>()}};
 }
 
 void RandomStream::set_position(const Tensor& position) const {

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <csignal>
 #include <filesystem>
-#include <thread>
 #include <iostream>
+#include <thread>
 
 #include "tests/replicas/support.h"
 #include "tests/support/temporary_folder.h"
