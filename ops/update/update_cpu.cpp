@@ -38,7 +38,7 @@ void update_stretch(const Step<Rule> step, const float* gradient, std::span<cons
   float* weights = state[0].as();
   std::array<float*, kMaxSlots> slots{};
   for (int s = 0; s < Slots; ++s) slots[s] = state[1 + s].as();
-  // Most rows of a large vocabulary have no gradient and stay as they are. Not writing them saves a third of the time.
+  // Most rows of a large vocabulary have no gradient and stay as they are. Not writing them spares the memory bus.
   const bool is_huge = state[0].shape.elements() >= 1 << 22;
   for (int64_t i = begin; i < end; i += kLanes) {
     Floats weight = load(weights + i, end - i);
